@@ -1,0 +1,1 @@
+"""The builtin host: a superparameterized aquaplanet that reads atm_in and writes CAM history."""

@@ -1,0 +1,1 @@
+"""Cases, experiments, schedulers, the image and the command line."""

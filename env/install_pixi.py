@@ -1,0 +1,15 @@
+"""Install pixi from conda-forge into the folder named on the command line. Needs only py-rattler."""
+
+import asyncio
+import sys
+
+from rattler import VirtualPackage, install, solve
+
+
+async def install_pixi(prefix: str) -> None:
+    records = await solve(["conda-forge"], ["pixi ==0.69.0"], virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(install_pixi(sys.argv[1]))

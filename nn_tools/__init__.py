@@ -1,0 +1,1 @@
+"""Training sets, training, conversion, scores and the report."""
