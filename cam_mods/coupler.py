@@ -1,0 +1,76 @@
+"""Network physics for a host written in Python, through the same core as the CAM source modifications."""
+
+import ctypes
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cam_mods.bundle import Ensemble, Paths
+from cam_mods.layout import Fields, VerticalGrid
+from cam_mods.library import call, call_checked
+
+_MEMORY = ("DT_PREV", "DQ_PREV")
+
+
+@dataclass(eq=False)
+class Tendencies:
+    """What the host applies and records, as float32 profiles (level, column) and scalars (column,)."""
+
+    heating: np.ndarray  # K/s
+    moistening: np.ndarray  # kg/kg/s, after the limit that keeps humidity positive
+    water_added: np.ndarray  # kg/m2/s, by that limit
+    precipitation: np.ndarray  # kg/m2/s, evaporation less moistening; negative where the network makes water
+    out_of_range: np.ndarray  # the share of inputs outside the training range
+
+
+@dataclass(frozen=True)
+class Blowup:
+    variable: str
+    column: int  # from 0
+    level: int  # from 1 at the top; 0 for a surface field
+    value: float
+
+
+class Coupler:
+    """The mean tendencies of one or more bundles, whose inputs may differ.
+
+    `variables` names what `step` needs. If `solin_timing` is "lagged", SOLIN must be the mean of the insolation at
+    this step and the one before.
+    """
+
+    def __init__(self, bundle_paths: Paths, grid: VerticalGrid) -> None:
+        self._ensemble = Ensemble(bundle_paths)
+        self._nlev = grid.nlev
+        levels = np.array([grid.p0, *grid.hyai, *grid.hybi])
+        for member, path in enumerate(self._ensemble.paths, start=1):
+            call_checked("ensemble_check", self._ensemble.handle, member, path, grid.nlev, levels)
+        layouts = [layout for layout in self._ensemble.layouts if layout]
+        inputs = [name for layout in layouts for name in layout.variables]
+        self.variables = tuple(dict.fromkeys(["T", "Q", "PS", "LHFLX", *inputs]))
+        self.solin_timing = layouts[0].solin_timing
+
+    def step(self, columns: Mapping[str, ArrayLike], dt: float) -> Tendencies:
+        """Tendencies for a step of dt seconds. If DT_PREV or DQ_PREV is left out, it takes its training mean."""
+        fields = Fields(
+            columns, [name for name in self.variables if name in columns or name not in _MEMORY], self._nlev
+        )
+        profiles = np.empty((2, self._nlev, fields.n_columns), np.float32)
+        scalars = np.empty((3, fields.n_columns), np.float32)
+        state = fields.n_columns, self._nlev, fields, ctypes.c_float(dt)
+        call_checked("step", self._ensemble.handle, *state, profiles, scalars, self._ensemble.work_array())
+        return Tendencies(*profiles, *scalars)
+
+
+def find_blowup(fields: Mapping[str, ArrayLike]) -> Blowup | None:
+    """The first value that is not finite, or is a "T" outside 100-400 K or a "U" or "V" beyond 400 m/s."""
+    place = (ctypes.c_int * 2)()
+    for variable, field in fields.items():
+        values = np.ascontiguousarray(field, np.float32)
+        levels = values.reshape(len(values) if values.ndim > 1 else 1, -1)
+        call("find_blowup", variable, levels.shape[1], len(levels), levels, place)
+        column, level = place
+        if column:
+            return Blowup(variable, column - 1, level if values.ndim > 1 else 0, float(levels[level - 1, column - 1]))
+    return None

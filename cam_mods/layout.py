@@ -1,0 +1,253 @@
+"""What a network's inputs and outputs are, and how they are computed from columns.
+
+The core holds the tables of variables and transforms, checks every layout and computes the features.
+"""
+
+import ctypes
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cam_mods.errors import Refusal
+from cam_mods.library import Handle, call, vocabulary
+
+FORMAT_VERSION = 1
+_SCALARS = "PS SOLIN SHFLX LHFLX"
+STANDARD_LAYOUTS = {
+    "sh": (f"T Q {_SCALARS}", "DT DQ"),
+    "rh": (f"T RH {_SCALARS}", "DT DQ"),
+    "ev": (f"T RH {_SCALARS} V O3VMR COSZRS", "DT DQ"),
+    "pt": (f"T RH DT_PREV DQ_PREV {_SCALARS}", "DT DQ"),
+    "standard175": (f"T RH:6-30 DT_PREV DQ_PREV:6-30 {_SCALARS} V O3VMR COSZRS", "DT DQ:6-30"),
+}
+_ENTRY = re.compile(r"(\w{1,32})(?::(\d{1,4})(?:-(\d{1,4}))?)?(?::([a-z]\w{0,31}))?", re.ASCII | re.IGNORECASE)
+
+
+def _variables() -> dict[str, list[str]]:
+    return vocabulary("input") | vocabulary("output")
+
+
+def _is_profile(variable: str) -> bool:
+    return "profile" in _variables().get(variable, ())
+
+
+@dataclass(frozen=True)
+class VerticalGrid:
+    """Hybrid levels: the pressure of an interface is p0*hyai + PS*hybi, top first."""
+
+    hyai: tuple[float, ...]
+    hybi: tuple[float, ...]
+    p0: float = 1e5
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "hyai", tuple(map(float, self.hyai)))
+        object.__setattr__(self, "hybi", tuple(map(float, self.hybi)))
+        object.__setattr__(self, "p0", float(self.p0))
+        if len(self.hyai) != len(self.hybi):
+            raise Refusal(f"the vertical grid has {len(self.hyai)} values of hyai but {len(self.hybi)} of hybi")
+
+    @property
+    def nlev(self) -> int:
+        return len(self.hyai) - 1
+
+    @property
+    def hyam(self) -> np.ndarray:
+        return np.add(self.hyai[1:], self.hyai[:-1]) / 2
+
+    @property
+    def hybm(self) -> np.ndarray:
+        return np.add(self.hybi[1:], self.hybi[:-1]) / 2
+
+    def matches(self, other: "VerticalGrid") -> bool:
+        """Whether the two are the same, given that either may have been stored in single precision."""
+        theirs = [np.multiply(other.hyai, other.p0 / self.p0), other.hybi]
+        return self.nlev == other.nlev and np.allclose([self.hyai, self.hybi], theirs, rtol=0, atol=1e-6)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One variable of a vector. Levels count from 1 at the top and include the last; a scalar has 1 to 1."""
+
+    variable: str
+    first: int
+    last: int
+    transform: str = "none"
+
+    @property
+    def size(self) -> int:
+        return self.last - self.first + 1
+
+    @property
+    def levels(self) -> slice:
+        return slice(self.first - 1, self.last)
+
+    @property
+    def units(self) -> str:
+        return vocabulary("transform").get(self.transform, [""])[0] or _variables().get(self.variable, [""])[0]
+
+    def labels(self) -> list[str]:
+        name = self.variable if self.transform == "none" else self.transform.upper()
+        return [f"{name}[{k}]" for k in range(self.first, self.last + 1)] if _is_profile(self.variable) else [name]
+
+    def __str__(self) -> str:
+        levels = f":{self.first}-{self.last}" if _is_profile(self.variable) else ""
+        return self.variable + levels + ("" if self.transform == "none" else f":{self.transform}")
+
+
+def _placed(entries: Iterable[Entry]) -> Iterator[tuple[Entry, slice]]:
+    start = 0
+    for entry in entries:
+        yield entry, slice(start, start + entry.size)
+        start += entry.size
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The ordered inputs and outputs of a network.
+
+    `solin_timing` is "lagged" if SOLIN was learned from SPCAM3's history, which records the mean of two steps.
+    """
+
+    inputs: tuple[Entry, ...]
+    outputs: tuple[Entry, ...]
+    grid: VerticalGrid
+    solin_timing: str = "current"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inputs", tuple(self.inputs))
+        object.__setattr__(self, "outputs", tuple(self.outputs))
+        self.to_core()
+
+    @property
+    def n_inputs(self) -> int:
+        return sum(entry.size for entry in self.inputs)
+
+    @property
+    def n_outputs(self) -> int:
+        return sum(entry.size for entry in self.outputs)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The variables that the inputs are computed from."""
+        return _describe(self.to_core())[1]
+
+    def input_labels(self) -> list[str]:
+        return [label for entry in self.inputs for label in entry.labels()]
+
+    def output_labels(self) -> list[str]:
+        return [label for entry in self.outputs for label in entry.labels()]
+
+    def input_slice(self, variable: str) -> slice | None:
+        """Where the first entry of this variable lies in the input vector."""
+        return next((place for entry, place in _placed(self.inputs) if entry.variable == variable), None)
+
+    def output_slice(self, variable: str) -> slice | None:
+        return next((place for entry, place in _placed(self.outputs) if entry.variable == variable), None)
+
+    def namelist(self) -> str:
+        """The text of features.nml."""
+        lines = [f"format_version = {FORMAT_VERSION}", f"solin_timing = {self.solin_timing!r}"]
+        lines.append("! variable, first and last level (1 is the top), transform, units")
+        for side, entries in ("input", self.inputs), ("output", self.outputs):
+            for i, e in enumerate(entries, start=1):
+                lines.append(f"{side}({i}) = {e.variable!r}, {e.first}, {e.last}, {e.transform!r}, {e.units!r}")
+        lines += ["! the pressure of a level interface is p0*hyai + PS*hybi", f"p0 = {self.grid.p0!r}"]
+        for name, values in ("hyai", self.grid.hyai), ("hybi", self.grid.hybi):
+            rows = (", ".join(map(repr, values[i : i + 4])) for i in range(0, len(values), 4))
+            lines.append(f"{name} = " + ",\n         ".join(rows))
+        return "&features\n" + "".join(f"  {line}\n" for line in lines) + "/\n"
+
+    def to_core(self) -> Handle:
+        return Handle("layout", self.namelist(), False)
+
+
+def _describe(layout: Handle) -> tuple[list[int], tuple[str, ...]]:
+    sizes, needed = np.zeros(4, np.intc), np.zeros(len(vocabulary("input")), np.intc)
+    call("layout_sizes", layout, sizes, needed)
+    return sizes.tolist(), tuple(name for name, is_needed in zip(vocabulary("input"), needed, strict=True) if is_needed)
+
+
+def read_features_file(path: Path) -> Layout:
+    """The layout in a features.nml."""
+    handle = Handle("layout", path, True)
+    (n_inputs, n_outputs, n_interfaces, lagged), _ = _describe(handle)
+    codes, grid = np.zeros((n_inputs + n_outputs, 4), np.intc), np.zeros(1 + 2 * n_interfaces)
+    call("layout_contents", handle, codes, grid)
+    variables, transforms = list(_variables()), list(vocabulary("transform"))
+    entries = tuple(Entry(variables[v - 1], first, last, transforms[t - 1]) for v, first, last, t in codes.tolist())
+    levels = VerticalGrid(tuple(grid[1 : 1 + n_interfaces]), tuple(grid[1 + n_interfaces :]), grid[0])
+    return Layout(entries[:n_inputs], entries[n_inputs:], levels, "lagged" if lagged else "current")
+
+
+def _parse_entries(text: str | Sequence[str], grid: VerticalGrid) -> tuple[Entry, ...]:
+    entries = []
+    for word in re.findall(r"[^\s,;]+", text if isinstance(text, str) else " ".join(text)):
+        match = _ENTRY.fullmatch(word)
+        if match is None or (match[2] and not int(match[2])):
+            raise Refusal(f"{word!r} is not VARIABLE[:FIRST-LAST][:TRANSFORM] with levels from 1, such as Q:6-30:rh")
+        variable, transform = match[1].upper(), (match[4] or "none").lower()
+        if (variable, transform) == ("RH", "none"):
+            variable, transform = "Q", "rh"
+        bottom = grid.nlev if _is_profile(variable) else 1
+        entries.append(Entry(variable, int(match[2] or 1), int(match[3] or match[2] or bottom), transform))
+    return tuple(entries)
+
+
+def parse_layout(
+    inputs: str | Sequence[str], outputs: str | Sequence[str], grid: VerticalGrid, solin_timing: str = "current"
+) -> Layout:
+    """A layout from lists of VARIABLE[:FIRST-LAST][:TRANSFORM], such as "T, Q:6-30:rh, PS". RH is short for Q:rh."""
+    return Layout(_parse_entries(inputs, grid), _parse_entries(outputs, grid), grid, solin_timing)
+
+
+def standard_layout(name: str, grid: VerticalGrid, solin_timing: str = "current") -> Layout:
+    if name.lower() not in STANDARD_LAYOUTS:
+        raise Refusal(f"unknown configuration {name!r}; choose from {', '.join(STANDARD_LAYOUTS)}")
+    return parse_layout(*STANDARD_LAYOUTS[name.lower()], grid, solin_timing)
+
+
+class Fields:
+    """Some of a host's columns as the core takes them: float32 arrays of agreeing shapes, and their addresses."""
+
+    def __init__(self, columns: Mapping[str, ArrayLike], names: Sequence[str], nlev: int) -> None:
+        if missing := [name for name in names if name not in columns]:
+            raise Refusal(f"the columns lack {', '.join(missing)}")
+        self.arrays = {name: np.ascontiguousarray(columns[name], np.float32) for name in names}
+        self.n_columns = self.arrays[names[0]].shape[-1]
+        for name, array in self.arrays.items():
+            expected = (nlev, self.n_columns) if _is_profile(name) else (self.n_columns,)
+            if array.shape != expected:
+                raise Refusal(f"{name} has shape {array.shape}, not {expected}")
+        addresses = [self.arrays[name].ctypes.data if name in self.arrays else None for name in vocabulary("input")]
+        self._as_parameter_ = (ctypes.c_void_p * len(addresses))(*addresses)
+
+
+def compute_features(layout: Layout, columns: Mapping[str, ArrayLike]) -> np.ndarray:
+    """Unnormalised inputs (column, input), from profiles (level, column) and scalars (column,)."""
+    handle = layout.to_core()
+    fields = Fields(columns, _describe(handle)[1], layout.grid.nlev)
+    features = np.empty((fields.n_columns, layout.n_inputs), np.float32)
+    call("compute_features", handle, fields.n_columns, fields, features)
+    return features
+
+
+def gather_outputs(layout: Layout, columns: Mapping[str, ArrayLike]) -> np.ndarray:
+    """The target vectors (column, output), from the columns' DT, DQ and any other outputs."""
+    fields = Fields(columns, [entry.variable for entry in layout.outputs], layout.grid.nlev)
+    targets = np.empty((fields.n_columns, layout.n_outputs), np.float32)
+    for entry, place in _placed(layout.outputs):
+        targets[:, place] = np.atleast_2d(fields.arrays[entry.variable])[entry.levels].T
+    return targets
+
+
+def scatter_outputs(layout: Layout, outputs: np.ndarray) -> dict[str, np.ndarray]:
+    """DT and DQ (level, column) from output vectors, with zero on the levels that are not predicted."""
+    profiles = {name: np.zeros((layout.grid.nlev, len(outputs)), np.float32) for name in ("DT", "DQ")}
+    for entry, place in _placed(layout.outputs):
+        if entry.variable in profiles:
+            profiles[entry.variable][entry.levels] = outputs[:, place].T
+    return profiles

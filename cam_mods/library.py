@@ -1,0 +1,111 @@
+"""Compiles the Fortran core on first use, and calls it through ctypes."""
+
+import ctypes
+import hashlib
+import platform
+import shutil
+import subprocess
+import sys
+import weakref
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cam_mods.errors import Refusal
+from cam_mods.files import cache_folder, published
+
+# In the order of compilation.
+_MODULES = ("text", "activations", "fkb", "layout", "features", "bundle", "network", "coupler")
+CORE_SOURCES = tuple(Path(__file__).parent / "core" / f"hybrid_{name}.F90" for name in _MODULES)
+LIBRARY_SOURCES = (*CORE_SOURCES, Path(__file__).parent / "core" / "hybrid_c_api.F90")
+# Nothing here depends on the processor, so a cache may be shared; OpenBLAS picks its own kernels when it loads.
+FLAGS = ("-std=f2008", "-O3", "-fno-trapping-math", "-ffp-contract=off", "-frecursive")
+_PREFIX_LIBRARIES = Path(sys.prefix) / "lib"
+BLAS_FLAGS = (f"-L{_PREFIX_LIBRARIES}", f"-Wl,-rpath,{_PREFIX_LIBRARIES}", "-lopenblas")
+_BUFFER_BYTES = 2048
+
+
+def compile_fortran(sources: Sequence[Path], target: Path, flags: Sequence[str]) -> None:
+    """Compile and link with gfortran and OpenBLAS. Module files land beside the target."""
+    compiler = shutil.which("gfortran", path=Path(sys.prefix) / "bin") or shutil.which("gfortran")
+    if compiler is None:
+        raise Refusal("gfortran is needed to compile the coupler, but is not on the PATH; start commands with ./run")
+    command = [compiler, *flags, *map(str, sources), "-o", target.name, *BLAS_FLAGS]
+    result = subprocess.run(command, cwd=target.parent, capture_output=True, text=True)
+    if result.returncode:
+        raise Refusal(f"{compiler} could not compile the coupler:\n{result.stderr.strip()}")
+
+
+def build_library() -> Path:
+    """The shared library, compiled now unless the cache has it. Finding it there writes nothing."""
+    digest = hashlib.sha256(repr((FLAGS, BLAS_FLAGS, platform.machine())).encode())
+    for source in LIBRARY_SOURCES:
+        digest.update(source.read_bytes())
+    library = cache_folder().absolute() / "coupler" / f"libhybridcam-{digest.hexdigest()[:16]}.so"
+    if library.exists():
+        return library
+
+    from filelock import FileLock
+
+    try:
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(library.with_suffix(".lock")):
+            if not library.exists():
+                with published(library) as scratch:
+                    compile_fortran(LIBRARY_SOURCES, scratch, [*FLAGS, "-shared", "-fPIC"])
+    except OSError as error:
+        raise Refusal(
+            f"cannot compile the coupler into {library.parent} ({error.strerror}); set HYBRIDCAM_CACHE to another folder"
+        ) from error
+    return library
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(build_library()))
+
+
+def _to_c(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        return ctypes.c_void_p(argument.ctypes.data)
+    if isinstance(argument, str | Path):
+        return str(argument).encode(errors="surrogateescape")
+    return argument
+
+
+def call(routine: str, *arguments: Any) -> None:
+    """Call a routine of hybrid_c_api.F90. Arrays must be contiguous and of the type that it declares."""
+    getattr(_library(), f"hybrid_{routine}")(*map(_to_c, arguments))
+
+
+def _call_for_text(routine: str, *arguments: Any) -> str:
+    buffer = ctypes.create_string_buffer(_BUFFER_BYTES)
+    call(routine, *arguments, buffer)
+    return buffer.value.decode(errors="replace")
+
+
+def call_checked(routine: str, *arguments: Any) -> None:
+    """Call a routine that can fail, and raise its message."""
+    if message := _call_for_text(routine, *arguments):
+        raise Refusal(message)
+
+
+class Handle:
+    """An object of the core (a layout, bundle or ensemble), which is freed with this one."""
+
+    def __init__(self, kind: str, *arguments: Any) -> None:
+        self._as_parameter_ = ctypes.c_void_p()
+        message = _call_for_text(f"{kind}_new", ctypes.byref(self._as_parameter_), *arguments)
+        weakref.finalize(self, call, f"{kind}_free", self._as_parameter_).atexit = False
+        if message:
+            raise Refusal(message)
+
+
+@cache
+def vocabulary(kind: str) -> dict[str, list[str]]:
+    """The core's inputs, outputs, transforms or activations, in its order, each with its details."""
+    rows = [line.split(",") for line in _call_for_text("vocabulary").splitlines()]
+    return {name: details for row_kind, name, *details in rows if row_kind == kind}
