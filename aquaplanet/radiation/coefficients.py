@@ -1,0 +1,69 @@
+"""The fitted numbers of each spectral point, and the file that holds them.
+
+A spectral point stands for all wavelengths, wherever they lie, at which the air and clouds behave alike: the
+full-spectrum correlated-k method (Hogan 2010). Tables have one record per point.
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from cam_mods.errors import Refusal
+from cam_mods.files import published
+
+FORMAT = 1
+PACKAGED_FILE = Path(__file__).with_name("coefficients.json")
+PRESSURE_KNOTS = (1e2, 6e2, 2e3, 7e3, 2e4, 5e4, 1e5)  # Pa
+
+# Absorption and scattering coefficients are in m2 per kg of what is named. See optics.py for the formulae.
+POINT = np.dtype(
+    [
+        ("dry", "f4", len(PRESSURE_KNOTS)),  # ln(absorption by air at SPCAM3's CO2) at the first knot, then its steps
+        ("vapour", "f4", len(PRESSURE_KNOTS)),  # the same for water vapour
+        ("ozone", "f4", 2),  # ln(absorption by ozone), and its slope in `height`
+        ("co2_exponent", "f4", 2),  # the power of CO2 that `dry` follows, and its slope in `height`
+        ("dry_warming", "f4", 2),  # half the slope of ln(absorption) in `warmth`, and its slope in `height`
+        ("vapour_warming", "f4", 2),
+        ("continuum", "f4"),  # by vapour, at 296 K and a vapour pressure of 1000 Pa
+        ("trace", "f4", 4),  # by air, through CH4, N2O, CFC-11 and CFC-12
+        ("cloud_absorption", "f4", 3),  # droplets, small crystals, large crystals
+        ("planck", "f4", 3),  # longwave: the root of the point's share of emission, a quadratic in `warmth`
+        ("diffusivity", "f4"),  # longwave: relative change of the slant path from a dry to a moist column
+        ("sunlight", "f4"),  # shortwave: the point's share of the insolation
+        ("rayleigh", "f4"),  # shortwave: scattering by air
+        ("cloud_scattering", "f4", 3),  # shortwave, delta-scaled
+        ("cloud_asymmetry", "f4", 3),  # shortwave, delta-scaled
+    ]
+)
+
+
+@cache
+def read_tables(path: Path = PACKAGED_FILE) -> tuple[np.ndarray, np.ndarray]:
+    """The longwave and shortwave tables."""
+    stored = json.loads(path.read_text())
+    if stored["format"] != FORMAT:
+        raise Refusal(f"{path} has format {stored['format']}, but this version reads format {FORMAT}")
+    return table_from(stored["longwave"]), table_from(stored["shortwave"])
+
+
+def table_from(points: list[dict]) -> np.ndarray:
+    """A table from one dictionary per point; fields left out are zero."""
+    table = np.zeros(len(points), POINT)
+    for index, point in enumerate(points):
+        for name, value in point.items():
+            table[name][index] = value
+    return table
+
+
+def write_tables(path: Path, longwave: np.ndarray, shortwave: np.ndarray) -> None:
+    """Write JSON with one line per point, in the fewest digits that give the same float32 values back."""
+
+    def line(point: np.void) -> str:
+        values = {name: np.asarray(point[name]).astype(str).astype(float) for name in POINT.names or ()}
+        return json.dumps({name: value.tolist() for name, value in values.items() if value.any()})
+
+    first, second = (",\n".join(map(line, table)) for table in (longwave, shortwave))
+    with published(path) as scratch:
+        scratch.write_text(f'{{"format": {FORMAT},\n"longwave": [\n{first}],\n"shortwave": [\n{second}]}}\n')

@@ -1,0 +1,43 @@
+"""Amounts of the well-mixed gases, and the range over which the radiation scheme was fitted."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from cam_mods.errors import Refusal
+
+OZONE_MASS_PER_VOLUME = 47.9982 / 28.9644
+SPCAM3_AMOUNTS = (355e-6, 1.714e-6, 0.311e-6, 0.280e-9, 0.503e-9)
+# Each gas's namelist key, and its least and greatest amount as multiples of SPCAM3's.
+FITTED_RANGE = {
+    "co2vmr": (0.5, 4.0),
+    "ch4vmr": (0.0, 2.0),
+    "n2ovmr": (0.0, 2.0),
+    "f11vmr": (0.0, 2.0),
+    "f12vmr": (0.0, 2.0),
+}
+
+
+@dataclass(frozen=True)
+class Gases:
+    """Volume mixing ratios (mol/mol)."""
+
+    co2: float = SPCAM3_AMOUNTS[0]
+    ch4: float = SPCAM3_AMOUNTS[1]
+    n2o: float = SPCAM3_AMOUNTS[2]
+    cfc11: float = SPCAM3_AMOUNTS[3]
+    cfc12: float = SPCAM3_AMOUNTS[4]
+
+    def __post_init__(self) -> None:
+        for amount, usual, (key, (least, most)) in zip(
+            astuple(self), SPCAM3_AMOUNTS, FITTED_RANGE.items(), strict=True
+        ):
+            if not least <= round(amount / usual, 9) <= most:
+                raise Refusal(
+                    f"{key} = {amount:g} is outside {least * usual:g} to {most * usual:g}, "
+                    "the volume mixing ratios that the radiation scheme was fitted to"
+                )
+
+    def multiples(self) -> np.ndarray:
+        """The five amounts as multiples of SPCAM3's."""
+        return np.array(astuple(self)) / SPCAM3_AMOUNTS
