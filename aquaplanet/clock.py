@@ -1,0 +1,45 @@
+"""Model time on CAM's calendar, which has no leap years. Step n ends n time steps after the start."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from cftime import DatetimeNoLeap
+
+from aquaplanet.constants import SECONDS_PER_DAY
+
+
+def parse_date(ymd: int) -> DatetimeNoLeap:
+    """CAM's integer date: 1980110 is 10 January of year 198. Raises ValueError for a date that does not exist."""
+    return DatetimeNoLeap(ymd // 10000, ymd // 100 % 100, ymd % 100)
+
+
+def date_number(date: DatetimeNoLeap) -> int:
+    return date.year * 10000 + date.month * 100 + date.day
+
+
+def second_of_day(date: DatetimeNoLeap) -> int:
+    return date.hour * 3600 + date.minute * 60 + date.second
+
+
+@dataclass(frozen=True)
+class Clock:
+    start: DatetimeNoLeap
+    step_seconds: int
+
+    def date(self, step: int) -> DatetimeNoLeap:
+        return self.start + timedelta(seconds=step * self.step_seconds)
+
+    def days(self, step: int) -> float:
+        """Days since the start."""
+        return step * self.step_seconds / SECONDS_PER_DAY
+
+    def stamp(self, step: int) -> str:
+        """The date as CAM puts it in file names."""
+        date = self.date(step)
+        return f"{date.year:04d}-{date.month:02d}-{date.day:02d}-{second_of_day(date):05d}"
+
+    def ends(self, period: str, step: int) -> bool:
+        """Whether the step ends a DAILY, MONTHLY or YEARLY period."""
+        date = self.date(step)
+        is_last_day = {"DAILY": True, "MONTHLY": date.day == 1, "YEARLY": date.day == date.month == 1}
+        return is_last_day.get(period, False) and second_of_day(date) == 0

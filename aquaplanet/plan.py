@@ -1,0 +1,60 @@
+"""Reading and checking a run folder. This is all of `--check`: it writes nothing there and loads no kernel."""
+
+import glob
+from dataclasses import dataclass
+from pathlib import Path
+
+from aquaplanet.checkpoint import Checkpoint, identity
+from aquaplanet.dynamics.state import Atmosphere
+from aquaplanet.grid import Grid
+from aquaplanet.hybrid import NetworkPhysics
+from aquaplanet.initial import read_initial
+from aquaplanet.settings import Settings, read_settings
+from cam_mods.errors import Refusal
+
+_DEFAULT_LATITUDES = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    settings: Settings
+    grid: Grid
+    network: NetworkPhysics | None
+    checkpoint: Checkpoint
+    resume_step: int | None  # None for a new run
+    atmosphere: Atmosphere | None  # None for the analytic start
+
+
+def read_plan(folder: Path) -> Plan:
+    settings = read_settings(folder / "atm_in")
+    bundles = [folder / bundle for bundle in settings.nn_bundles]
+    network = NetworkPhysics(bundles, settings.dtime) if bundles else None
+    checkpoint = Checkpoint(folder / f"{settings.caseid}.cam2.r.npz", identity(settings, folder))
+
+    step, atmosphere = None, None
+    if checkpoint.path.exists():
+        step, groups = checkpoint.read(only="atmosphere")
+        atmosphere = Atmosphere(**groups["atmosphere"])
+        if step > settings.steps:
+            raise Refusal(f"nelapse={settings.nelapse} ends the run at step {settings.steps}, but it has done {step}")
+    elif history := sorted(folder.glob(f"{glob.escape(settings.caseid)}.cam2.h[0-9].*.nc")):
+        raise Refusal(f"a new run would overwrite {history[0]}, and there is no {checkpoint.path.name} to resume from")
+    elif settings.ncdata:
+        atmosphere = read_initial(folder / settings.ncdata)
+    return Plan(folder, settings, _grid(settings, atmosphere), network, checkpoint, step, atmosphere)
+
+
+def _grid(settings: Settings, atmosphere: Atmosphere | None) -> Grid:
+    if atmosphere is None:
+        nlat = settings.nlat
+        if nlat is None:
+            nlat = _DEFAULT_LATITUDES if settings.nlon is None else settings.nlon // 2
+        return Grid(nlat, 2 * nlat if settings.nlon is None else settings.nlon)
+    nlat, nlon = atmosphere.surface_pressure.shape
+    if settings.nlat not in (None, nlat) or settings.nlon not in (None, nlon):
+        raise Refusal(
+            f"{settings.ncdata} is on the {nlat}x{nlon} grid, not the one that nlat and nlon ask for; "
+            "convert it with `hybridcam regrid`"
+        )
+    return Grid(nlat, nlon)

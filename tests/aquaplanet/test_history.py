@@ -1,0 +1,90 @@
+"""Tapes on their own, fed with fields whose value tells the step, level and column."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from aquaplanet.cam_file import run_attributes
+from aquaplanet.grid import Grid
+from aquaplanet.history import Tape
+from aquaplanet.settings import Settings
+from cam_mods.errors import Refusal
+
+GRID = Grid(8, 16)
+PATTERN = np.arange(30 * GRID.ncol, dtype=np.float32).reshape(30, -1)
+
+
+def make_tape(folder, **keys):
+    settings = Settings(caseid="c", empty_htapes=True, **keys)
+    return Tape(folder, settings, settings.tapes()[0], GRID, run_attributes(settings, "current"))
+
+
+def feed(tape, first, last):
+    for step in range(first, last + 1):
+        tape.sample(step, {name: (PATTERN if name in "TQUV" else PATTERN[0]) + step for name in tape.wanted(step)})
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*.nc")}
+
+
+def test_statistics_times_and_longitudes(tmp_path):
+    keys = {"nhtfrq": -2, "mfilt": 2, "hist_lon_stride": 3, "aqua_uniform_sst_degc": 4.0}
+    feed(make_tape(tmp_path, fincl1=["T", "Q:I", "U:X", "V:M", "PS"], **keys), 1, 14)
+    assert sorted(contents(tmp_path)) == ["c.cam2.h0.0000-01-01-07200.nc", "c.cam2.h0.0000-01-01-21600.nc"]
+    data = xr.load_dataset(tmp_path / "c.cam2.h0.0000-01-01-07200.nc")
+    pattern = PATTERN.reshape(GRID.shape)[..., ::3]
+    for name, steps in {"T": 6.5, "Q": 8, "U": 8, "V": 5}.items():
+        np.testing.assert_array_equal(data[name][1], pattern + steps)
+    assert data.T.dims == ("time", "lev", "lat", "lon")
+    assert (data.T.cell_methods, data.Q.cell_methods) == ("time: mean", "time: point")
+    assert [[time.hour for time in bounds] for bounds in data.time_bnds.values] == [[0, 2], [2, 4]]
+    assert (data.nsteph.values.tolist(), data.datesec.values.tolist()) == ([4, 8], [7200, 14400])
+    np.testing.assert_array_equal(data.lon, GRID.longitudes[::3])
+    assert all(term in data for term in data.lev.formula_terms.split()[1::2])
+    assert (data.aqua_uniform_sst_degC, data.co2vmr, data.perpetual_ymd) == (4, 355e-6, 1980110)
+
+
+def test_monthly_means_follow_the_calendar(tmp_path):
+    feed(make_tape(tmp_path, fincl1="PS", start_ymd=1231, ndens=1), 1, 48 * 61)
+    files = sorted(tmp_path.glob("*.nc"))
+    assert [path.name for path in files] == [f"c.cam2.h0.{month}.nc" for month in ("0000-12", "0001-01", "0001-02")]
+    february = xr.load_dataset(files[-1], decode_times=False)
+    assert february.time_bnds.values.tolist() == [[32, 60]]
+    assert (february.date.item(), february.PS.dtype) == (10301, np.float64)
+    assert february.PS[0, 0, 0] == np.mean(np.arange(48 * 32, 48 * 60) + 1)
+
+
+def test_a_tape_can_be_limited_to_a_period(tmp_path):
+    feed(make_tape(tmp_path, fincl1="PS", nhtfrq=1, mfilt=99, hist_first_step=3, hist_last_step=5), 1, 8)
+    (path,) = tmp_path.glob("*.nc")
+    assert xr.load_dataset(path).nsteph.values.tolist() == [3, 4, 5]
+
+
+@pytest.mark.parametrize("saved_at", range(8))
+def test_restoring_takes_back_later_records(tmp_path, saved_at):
+    keys = {"fincl1": ["T", "PS:I"], "nhtfrq": 2, "mfilt": 2}
+    feed(make_tape(tmp_path / "straight", **keys), 1, 13)
+    first = make_tape(tmp_path, **keys)
+    feed(first, 1, saved_at)
+    memory, on_disk = {name: values.copy() for name, values in first.memory().items()}, contents(tmp_path)
+    feed(first, saved_at + 1, 11)
+
+    second = make_tape(tmp_path, **keys)
+    second.restore(memory)
+    assert contents(tmp_path) == on_disk
+    feed(second, saved_at + 1, 13)
+    assert contents(tmp_path) == contents(tmp_path / "straight")
+
+
+def test_an_open_file_may_be_archived_but_not_shortened(tmp_path):
+    tape = make_tape(tmp_path, fincl1="PS", nhtfrq=1, mfilt=9)
+    feed(tape, 1, 2)
+    (path,) = tmp_path.glob("*.nc")
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(Refusal, match="cut short"):
+        tape.restore(tape.memory())
+    path.unlink()
+    tape.restore(tape.memory())
+    feed(tape, 3, 3)
+    assert list(contents(tmp_path)) == ["c.cam2.h0.0000-01-01-05400.nc"]
