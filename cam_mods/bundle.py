@@ -160,13 +160,14 @@ class Network:
 
     def predict(self, inputs: ArrayLike) -> np.ndarray:
         """Physical outputs (sample, output) for unnormalised inputs (sample, input)."""
-        return self._evaluate(inputs)[0]
+        return self.evaluate(inputs)[0]
 
     def share_out_of_range(self, inputs: ArrayLike) -> np.ndarray:
         """For each sample, the share of its inputs that lie outside the training range."""
-        return self._evaluate(inputs)[1]
+        return self.evaluate(inputs)[1]
 
-    def _evaluate(self, inputs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, inputs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The results of `predict` and `share_out_of_range`, from one pass."""
         rows = np.ascontiguousarray(inputs, np.float32)
         if rows.ndim != 2 or rows.shape[1] != self.n_inputs:
             raise Refusal(f"{self._ensemble.paths[0]} takes rows of {self.n_inputs} inputs, not shape {rows.shape}")

@@ -58,7 +58,7 @@ def build_library() -> Path:
                     compile_fortran(LIBRARY_SOURCES, scratch, [*FLAGS, "-shared", "-fPIC"])
     except OSError as error:
         raise Refusal(
-            f"cannot compile the coupler into {library.parent} ({error.strerror}); set HYBRIDCAM_CACHE to another folder"
+            f"cannot compile the coupler into {library.parent} ({error.strerror}); point HYBRIDCAM_CACHE elsewhere"
         ) from error
     return library
 

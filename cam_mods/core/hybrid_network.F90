@@ -2,6 +2,7 @@
 !
 ! A loaded network is never written to. Callers bring their own work array, so threads may share a network.
 module hybrid_network
+  use, intrinsic :: iso_c_binding, only: c_float, c_int
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: activate, block_size, lanes
   use hybrid_bundle, only: bundle_type, read_bundle
@@ -29,14 +30,16 @@ module hybrid_network
     type(layout_type), allocatable :: layout  ! absent for a foreign folder
   end type network_type
 
+  ! BLAS's C name: CAM has its own routine called SGEMM, which it compiles with eight-byte reals.
+  integer(c_int), parameter :: column_major = 102, not_transposed = 111
   interface
-    pure subroutine sgemm(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
-      import :: sp
-      character, intent(in) :: transa, transb
-      integer, intent(in) :: m, n, k, lda, ldb, ldc
-      real(sp), intent(in) :: alpha, beta, a(lda, *), b(ldb, *)
-      real(sp), intent(inout) :: c(ldc, *)
-    end subroutine sgemm
+    pure subroutine cblas_sgemm(order, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc) bind(c)
+      import :: c_float, c_int
+      integer(c_int), value :: order, transa, transb, m, n, k, lda, ldb, ldc
+      real(c_float), value :: alpha, beta
+      real(c_float), intent(in) :: a(lda, *), b(ldb, *)
+      real(c_float), intent(inout) :: c(ldc, *)
+    end subroutine cblas_sgemm
   end interface
 
 contains
@@ -47,7 +50,8 @@ contains
     character(:), allocatable, intent(out) :: error
     type(bundle_type) :: bundle
 
-    call read_bundle(folder, bundle, error)
+    call check_blas(error)
+    if (.not. allocated(error)) call read_bundle(folder, bundle, error)
     if (allocated(error)) return
     network%n_inputs = bundle%model%n_inputs
     network%n_outputs = bundle%model%n_outputs
@@ -64,6 +68,30 @@ contains
     call fold(bundle%model%layers, bundle%output_scale, network)
     call move_alloc(bundle%layout, network%layout)
   end subroutine load_network
+
+  pure subroutine multiply(n, inputs, weights, outputs)
+    integer, intent(in) :: n
+    real(sp), intent(in) :: inputs(block_size, *)
+    real(sp), contiguous, intent(in) :: weights(:, :)
+    real(sp), intent(inout) :: outputs(block_size, *)
+
+    call cblas_sgemm(column_major, not_transposed, not_transposed, n, size(weights, 2), size(weights, 1), 1.0_sp, &
+                     inputs, block_size, weights, size(weights, 1), 0.0_sp, outputs, block_size)
+  end subroutine multiply
+
+  ! Some libraries pass cblas_sgemm on to SGEMM, and would then reach the host's.
+  subroutine check_blas(error)
+    character(:), allocatable, intent(out) :: error
+    real(sp) :: inputs(block_size, 4), outputs(block_size, 4), weights(4, 4)
+
+    inputs = 3.0_sp
+    weights = 5.0_sp
+    outputs = 0.0_sp
+    call multiply(2, inputs, weights(:2, :2), outputs)
+    if (.not. all(abs(outputs(:2, :2) - 30.0_sp) < 1.0e-3_sp)) then
+      error = 'cblas_sgemm gives wrong products in this executable; link it with OpenBLAS'
+    end if
+  end subroutine check_blas
 
   ! Batch normalisation is (h - mean)*gain + beta. Gain and beta go into the next layer's weights and bias, in double
   ! precision. A mean stays a subtraction, as for the inputs: folding it would cancel large terms in single precision.
@@ -140,12 +168,11 @@ contains
 
     current = 1
     do i = 1, size(network%stages)
-      associate (stage => network%stages(i), n_in => size(network%stages(i)%weights, 1), &
-                 n_out => size(network%stages(i)%weights, 2))
-        call sgemm('N', 'N', n_padded, n_out, n_in, 1.0_sp, work(1, 1, current), block_size, stage%weights, n_in, &
-                   0.0_sp, work(1, 1, 3 - current), block_size)
+      associate (stage => network%stages(i))
+        call multiply(n_padded, work(1, 1, current), stage%weights, work(1, 1, 3 - current))
         current = 3 - current
-        call activate(stage%activation, stage%slope, n_out, stage%bias, stage%centre, n_padded, work(1, 1, current))
+        call activate(stage%activation, stage%slope, size(stage%bias), stage%bias, stage%centre, n_padded, &
+                      work(1, 1, current))
       end associate
     end do
 
