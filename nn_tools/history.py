@@ -74,9 +74,9 @@ def _agree(a: np.ndarray, b: np.ndarray, tolerance: float) -> bool:
 
 
 class HistoryFile:
-    """An open history file. Use it as a context manager."""
+    """An open history file. Use it as a context manager. `timed=False` admits initial files with no time axis."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, timed: bool = True) -> None:
         self.path = Path(path)
         if not self.path.is_file():
             raise Refusal(f"{path}: no such history file")
@@ -90,7 +90,8 @@ class HistoryFile:
             self.case = str(getattr(self.dataset, "case", "")).strip() or self.path.name.split(".")[0]
             self.solin_timing = str(getattr(self.dataset, "solin_timing", "lagged"))
             self._read_grid()
-            self._read_times()
+            if timed:
+                self._read_times()
         except BaseException:
             self.close()
             raise
@@ -193,7 +194,7 @@ class HistoryFile:
         hyai, hybi, hyam, hybm = (self._static(name) for name in ("hyai", "hybi", "hyam", "hybm"))
         if np.any(np.diff(hyai + hybi) <= 0) or np.any(np.diff(hyam + hybm) <= 0) or hyai.size != hyam.size + 1:
             raise Refusal(f"{self.path}: the levels must be complete and run from the top down")
-        p0 = float(self._static("P0"))
+        p0 = float(self._static("P0")) if "P0" in self else 1e5  # CAM has no other value
         self.grid = HistoryGrid(lat[self._rows], self._static("lon"), area / area.sum(), hyai, hybi, hyam, hybm, p0)
 
     def _read_times(self) -> None:

@@ -1,0 +1,53 @@
+"""The linear baseline: least squares with an intercept, written as a bundle of one layer."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cam_mods.bundle import write_bundle
+from cam_mods.layers import Dense
+from nn_tools.rows import in_order
+from nn_tools.scaling import Scaling
+from nn_tools.training_set import Progress, TrainingSet, require_vacant
+from nn_tools.trials import Trial, read_trial
+
+_ROWS_PER_PIECE = 4096
+# Directions in which the inputs vary less than 1e-5 of the most are rounding: ozone's 30 levels on 16 latitudes, say.
+_LEAST_VARIANCE = 1e-10
+
+
+def fit_linear(dataset: Path, out: Path, *, progress: Progress | None = None) -> Trial:
+    """Solve the normal equations, summed in float64 in one pass over the training set."""
+    data, out = TrainingSet(dataset), Path(out)
+    require_vacant(out)
+    scaling = Scaling(data)
+    n = data.layout.n_inputs + 1
+    # Products of the columns [inputs, 1, targets] with each other give both the fit and its errors.
+    products = {split: np.zeros((n + data.layout.n_outputs,) * 2) for split in data.samples}
+    done = 0
+    for split, total in products.items():
+        for rows in in_order(data.rows(split), _ROWS_PER_PIECE):
+            x, z = scaling.apply(*rows)
+            table = np.hstack([x, np.ones((len(x), 1)), z])
+            total += table.T @ table
+            done += len(x)
+            if progress:
+                progress(done, sum(data.samples.values()))
+    solution = np.linalg.lstsq(products["train"][:n, :n], products["train"][:n, n:], rcond=_LEAST_VARIANCE)[0]
+    to_error = np.vstack([solution, -np.eye(data.layout.n_outputs)]) * scaling.spread
+
+    def mse(split: str) -> float | None:
+        count = data.samples[split] * data.layout.n_outputs
+        return float(np.sum(to_error * (products[split] @ to_error)) / count) if count else None
+
+    provenance = {
+        "kind": "linear",
+        "state": "trained",
+        "config": data.config,
+        "data": data.origin,
+        "training_mse": mse("train"),
+        "validation_mse": mse("validation"),
+    }
+    layer = Dense(*scaling.last_layer(scaling.first_kernel(solution[:-1]), solution[-1]))
+    write_bundle(out, data.bundle([layer], provenance))
+    return read_trial(out)

@@ -1,0 +1,111 @@
+"""The epochs of one trial: its budget, early stopping, and the checkpoint from which it resumes."""
+
+import json
+import math
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cam_mods.errors import Refusal
+from cam_mods.files import published
+from nn_tools.learner import Learner
+from nn_tools.rows import in_order, shuffled
+from nn_tools.scaling import Scaling
+from nn_tools.search import Budget, Hyperparameters, TrainingSettings
+from nn_tools.training_set import Progress, TrainingSet
+
+_CHECKPOINT_FORMAT = 1
+_VALIDATION_ROWS = 1024
+_STEPS_BETWEEN_CHECKS = 64  # Looking at the loss makes the host wait for a GPU.
+
+
+class Fit:
+    """Every random number comes from the seed, the trial's number and the epoch, so resuming changes nothing."""
+
+    def __init__(self, dataset: TrainingSet, design: Hyperparameters, number: int, settings: TrainingSettings) -> None:
+        self._dataset, self._number, self._settings = dataset, number, settings
+        self._scaling = Scaling(dataset, settings.output_layer == "standardised")
+        self.budget = Budget.of(
+            design, settings, dataset.samples["train"], dataset.layout.n_inputs, dataset.layout.n_outputs
+        )
+        self.learner = Learner(design, self._scaling, settings.loss, self._random(0))
+        self.epochs: list[dict[str, Any]] = []
+        self.best_epoch = 0  # counted from 1
+        self.diverged = False
+        self._best_weights = self.learner.weights()
+
+    def _random(self, epoch: int) -> np.random.Generator:
+        return np.random.default_rng([self._settings.seed, self._number, epoch])
+
+    def run(self, checkpoint: Path, identity: dict[str, Any], progress: Progress | None) -> None:
+        """Train to the end, and leave the learner with the weights of its best epoch."""
+        self._resume(checkpoint, identity)
+        while not self._finished():
+            started = time.process_time()
+            losses = {"training_loss": self._train_epoch(progress)}
+            if self._dataset.samples["validation"] and math.isfinite(losses["training_loss"]):
+                losses |= self._validate()
+            self.diverged = not all(map(math.isfinite, losses.values()))
+            if self.diverged:
+                return
+            self.epochs.append({**losses, "cpu_seconds": round(time.process_time() - started, 3)})
+            watched = [epoch.get("validation_loss", epoch["training_loss"]) for epoch in self.epochs]
+            self.best_epoch = 1 + watched.index(min(watched))
+            if self.best_epoch == len(self.epochs):
+                self._best_weights = self.learner.weights()
+            if not self._finished():
+                self._save(checkpoint, identity)
+        self.learner.restore(self._best_weights)
+
+    def _finished(self) -> bool:
+        spent = len(self.epochs) * self.budget.steps_per_epoch >= self.budget.steps
+        return spent or len(self.epochs) - self.best_epoch >= self._settings.patience
+
+    def _train_epoch(self, progress: Progress | None) -> float:
+        budget, random = self.budget, self._random(len(self.epochs) + 1)
+        done = len(self.epochs) * budget.steps_per_epoch
+        steps = min(budget.steps_per_epoch, budget.steps - done)
+        losses = []
+        for step, rows in enumerate(shuffled(self._dataset.rows("train"), budget.batch_size, steps, random), done + 1):
+            rate = self.learner.design.learning_rate
+            if self._settings.schedule == "cosine":
+                rate *= (1 + math.cos(math.pi * (step - 1) / budget.steps)) / 2
+            losses.append(self.learner.learn(*self._scaling.apply(*rows), step, rate, random))
+            if step % _STEPS_BETWEEN_CHECKS == 0 and not math.isfinite(losses[-1]):
+                break
+            if progress:
+                progress(step, budget.steps)
+        return sum(map(float, losses)) / len(losses)
+
+    def _validate(self) -> dict[str, float]:
+        squared = absolute = 0.0
+        count = 0
+        for rows in in_order(self._dataset.rows("validation"), _VALIDATION_ROWS, self._settings.validation_samples):
+            errors = self.learner.errors(*self._scaling.apply(*rows))
+            squared, absolute = squared + float(np.square(errors).sum()), absolute + float(np.abs(errors).sum())
+            count += errors.size
+        loss = squared if self._settings.loss == "mse" else absolute
+        return {"validation_loss": loss / count, "validation_mse": squared / count}
+
+    def _save(self, checkpoint: Path, identity: dict[str, Any]) -> None:
+        record = {"format": _CHECKPOINT_FORMAT, "identity": identity, "epochs": self.epochs, "best": self.best_epoch}
+        arrays: dict[str, Any] = {f"best_{name}": values for name, values in self._best_weights.items()}
+        with published(checkpoint) as scratch:
+            np.savez(scratch, record=json.dumps(record), **arrays, **self.learner.state())
+
+    def _resume(self, checkpoint: Path, identity: dict[str, Any]) -> None:
+        """Continue from the checkpoint if it is this trial's; one made with other data or settings is of no use."""
+        if not checkpoint.exists():
+            return
+        try:
+            with np.load(checkpoint) as stored:
+                record = json.loads(str(stored["record"]))
+                if (record["format"], record["identity"]) == (_CHECKPOINT_FORMAT, identity):
+                    self.epochs, self.best_epoch = record["epochs"], record["best"]
+                    self._best_weights = {name: stored[f"best_{name}"] for name in self._best_weights}
+                    self.learner.restore({name: stored[name] for name in self.learner.state()})
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise Refusal(f"{checkpoint} is damaged; remove it to start this trial again") from error

@@ -1,0 +1,116 @@
+"""The hyperparameter search space, the settings that all trials share, and the draw of trial n."""
+
+import math
+import random
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+
+OptimizerName = Literal["rmsprop", "adam", "radam", "qhadam"]
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("the lower bound must come first")
+    return bounds
+
+
+_Ordered = AfterValidator(_ordered)
+_Depth = Annotated[int, Field(ge=1, le=64)]
+_Width = Annotated[int, Field(ge=1, le=4096)]
+_Fraction = Annotated[float, Field(ge=0, lt=1)]
+_Positive = Annotated[float, Field(gt=0)]
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class SearchSpace(_Settings):
+    """Inclusive bounds and lists of choices. The defaults are Table 3 of the paper."""
+
+    hidden_layers: Annotated[tuple[_Depth, _Depth], _Ordered] = (4, 11)
+    width: Annotated[tuple[_Width, _Width], _Ordered] = (128, 512)
+    batch_norm: Annotated[tuple[bool, ...], Field(min_length=1)] = (False, True)
+    dropout: Annotated[tuple[_Fraction, _Fraction], _Ordered] = (0.0, 0.25)
+    optimizer: Annotated[tuple[OptimizerName, ...], Field(min_length=1)] = ("rmsprop", "adam", "radam", "qhadam")
+    leaky_slope: Annotated[tuple[_Fraction, _Fraction], _Ordered] = (0.0, 0.4)
+    learning_rate: Annotated[tuple[_Positive, _Positive], _Ordered] = (1e-5, 1e-2)
+
+
+class TrainingSettings(_Settings):
+    """The defaults are those with which the paper's networks were trained."""
+
+    seed: NonNegativeInt = 0
+    epochs: PositiveInt = 100
+    batch_size: Annotated[int, Field(ge=2, le=1 << 17)] = 5000
+    patience: PositiveInt = 5
+    samples_per_epoch: PositiveInt | None = None
+    validation_samples: PositiveInt | None = None
+    max_operations: _Positive | None = None  # floating-point operations in a trial, at 6 per weight and sample
+    schedule: Literal["constant", "cosine"] = "constant"
+    loss: Literal["mse", "mae"] = "mse"
+    output_layer: Literal["standardised", "plain"] = "standardised"  # see nn_tools.scaling
+    space: SearchSpace = SearchSpace()
+
+
+class Hyperparameters(_Settings):
+    """One point of the search space. Every hidden layer is dense, leaky ReLU, optional batch norm, dropout."""
+
+    hidden_layers: int
+    width: int
+    batch_norm: bool
+    dropout: float
+    optimizer: OptimizerName
+    leaky_slope: float
+    learning_rate: float
+
+    def kernel_shapes(self, n_inputs: int, n_outputs: int) -> list[tuple[int, int]]:
+        hidden = [self.width] * self.hidden_layers
+        return list(zip([n_inputs, *hidden], [*hidden, n_outputs], strict=True))
+
+
+class Budget(NamedTuple):
+    """The most work that a trial may do. Its last epoch may be a short one."""
+
+    batch_size: int
+    steps_per_epoch: int
+    steps: int
+
+    @classmethod
+    def of(cls, design: Hyperparameters, settings: TrainingSettings, samples: int, n_in: int, n_out: int) -> "Budget":
+        samples = min(samples, settings.samples_per_epoch or samples)
+        batch_size = min(samples, settings.batch_size)
+        steps = settings.epochs * (samples // batch_size)
+        if settings.max_operations:
+            per_step = 6 * batch_size * sum(map(math.prod, design.kernel_shapes(n_in, n_out)))
+            steps = min(steps, max(1, int(settings.max_operations / per_step)))
+        return cls(batch_size, samples // batch_size, steps)
+
+
+PAPER_SPACE = SearchSpace()
+PAPER_SETTINGS = TrainingSettings()
+
+
+def draw_trial(number: int, seed: int = 0, space: SearchSpace = PAPER_SPACE) -> Hyperparameters:
+    """Trial `number` of a search: uniform in each hyperparameter, and in the logarithm of the learning rate."""
+    # Python promises that random() gives the same sequence in every version, which it does not for its other methods.
+    uniform = random.Random(f"{seed}/{number}").random
+
+    def real(low: float, high: float) -> float:
+        return low + (high - low) * uniform()
+
+    def whole(low: int, high: int) -> int:
+        return low + int((high - low + 1) * uniform())
+
+    lowest, highest = space.learning_rate
+    return Hyperparameters(
+        hidden_layers=whole(*space.hidden_layers),
+        width=whole(*space.width),
+        batch_norm=space.batch_norm[whole(0, len(space.batch_norm) - 1)],
+        dropout=round(real(*space.dropout), 6),
+        optimizer=space.optimizer[whole(0, len(space.optimizer) - 1)],
+        leaky_slope=round(real(*space.leaky_slope), 6),
+        # Rounded, as exp and log may differ in the last bit between machines.
+        learning_rate=float(f"{math.exp(real(math.log(lowest), math.log(highest))):.6g}"),
+    )

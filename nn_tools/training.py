@@ -1,0 +1,148 @@
+"""Trials of the random search: each trains one network and leaves a verified bundle."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cam_mods.bundle import write_bundle
+from cam_mods.errors import Refusal
+from cam_mods.files import published
+from nn_tools.rows import in_order
+from nn_tools.search import PAPER_SETTINGS, Budget, Hyperparameters, TrainingSettings, draw_trial
+from nn_tools.training_set import Progress, TrainingSet, require_vacant
+from nn_tools.trials import PROVENANCE, Trial, read_trial
+from nn_tools.verification import normalising, verify
+
+__all__ = ["Trial", "read_trial", "train", "train_trial"]
+
+_VERIFIED_ROWS = 256
+
+
+def train(
+    dataset: Path,
+    out: Path,
+    trials: int = 1,
+    settings: TrainingSettings = PAPER_SETTINGS,
+    *,
+    first: int = 0,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> list[Trial]:
+    """Trials first, first + 1 ... as out/trial-0000 and so on. Those already there are kept."""
+    if trials < 1:
+        raise Refusal(f"the number of trials must be at least 1, not {trials}")
+    data = TrainingSet(dataset)
+    folders = {number: Path(out) / f"trial-{number:04d}" for number in range(first, first + trials)}
+    steps = {}  # of each trial that is still to do
+    for number, folder in folders.items():
+        if not _finished(folder, _identity(data, number, settings)):
+            design, layout = draw_trial(number, settings.seed, settings.space), data.layout
+            steps[number] = Budget.of(design, settings, data.samples["train"], layout.n_inputs, layout.n_outputs).steps
+    done, total = 0, sum(steps.values())
+
+    def overall(step: int, _: int) -> None:
+        if progress:
+            progress(done + step, total)
+
+    for number, count in steps.items():
+        train_trial(dataset, folders[number], number, settings, threads=threads, progress=overall)
+        done += count
+        overall(0, total)
+    return [read_trial(folder) for folder in folders.values()]
+
+
+def train_trial(
+    dataset: Path,
+    out: Path,
+    number: int,
+    settings: TrainingSettings = PAPER_SETTINGS,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Trial:
+    """Train trial `number` into the bundle `out`, resuming after its last whole epoch if it was interrupted."""
+    out = Path(out).resolve() if Path(out).name in ("", "..") else Path(out)
+    if number < 0:
+        raise Refusal(f"trials are numbered from 0, not {number}")
+    data = TrainingSet(dataset)
+    identity = _identity(data, number, settings)
+    if not _finished(out, identity):
+        for split in data.samples:
+            data.rows(split)  # A damaged set is refused before anything is written.
+        out.parent.mkdir(parents=True, exist_ok=True)
+        checkpoint, lock = (out.with_name(f".{out.name}.{ending}") for ending in ("checkpoint.npz", "lock"))
+        try:
+            with FileLock(lock, blocking=False):
+                if not _finished(out, identity):
+                    design = draw_trial(number, settings.seed, settings.space)
+                    _train(data, design, settings, identity, out, checkpoint, threads, progress)
+        except Timeout as error:
+            raise Refusal(f"{out} is being trained by another process") from error
+        checkpoint.unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)
+    return read_trial(out)
+
+
+def _identity(data: TrainingSet, number: int, settings: TrainingSettings) -> dict[str, Any]:
+    """All that decides a trial's result."""
+    return {"trial": number, "settings": settings.model_dump(mode="json"), "data": data.origin}
+
+
+def _finished(out: Path, identity: dict[str, Any]) -> bool:
+    """Whether `out` holds this very trial. Anything else there is refused."""
+    if not (out / PROVENANCE).is_file():
+        require_vacant(out)
+        return False
+    stored = read_trial(out).provenance
+    changed = [key for key in identity if stored.get(key) != identity[key]]
+    if changed == ["settings"]:
+        changed = [key for key, value in identity["settings"].items() if stored["settings"].get(key) != value]
+    if changed:
+        raise Refusal(f"{out} holds a trial with other {' and '.join(changed)}; remove it or choose another folder")
+    return True
+
+
+def _train(
+    data: TrainingSet,
+    design: Hyperparameters,
+    settings: TrainingSettings,
+    identity: dict[str, Any],
+    out: Path,
+    checkpoint: Path,
+    threads: int | None,
+    progress: Progress | None,
+) -> None:
+    from nn_tools import framework
+    from nn_tools.fitting import Fit
+    from nn_tools.keras_layers import to_keras
+
+    device = framework.start(threads)
+    fit = Fit(data, design, identity["trial"], settings)
+    fit.run(checkpoint, identity, progress)
+    provenance = {
+        "kind": "network",
+        "state": "diverged" if fit.diverged else "trained",
+        "config": data.config,
+        **identity,
+        "hyperparameters": design.model_dump(),
+        "parameters": sum(values.size for values in fit.learner.weights().values()),
+        "validation_mse": None if fit.diverged else fit.epochs[fit.best_epoch - 1].get("validation_mse"),
+        "best_epoch": None if fit.diverged else fit.best_epoch,
+        "epochs": fit.epochs,
+        "cpu_seconds": round(sum(epoch["cpu_seconds"] for epoch in fit.epochs), 3),
+        "device": device,
+        "tensorflow": framework.tf.__version__,
+    }
+    with published(out) as folder:
+        if fit.diverged:
+            folder.mkdir()
+            (folder / PROVENANCE).write_text(json.dumps(provenance, indent=1))
+            return
+        bundle = data.bundle(fit.learner.layers(), provenance)
+        write_bundle(folder, bundle)
+        model = to_keras(bundle.layers)
+        inputs, _ = next(in_order(data.rows("train"), _VERIFIED_ROWS, _VERIFIED_ROWS))
+        verify(folder, bundle, normalising(bundle, framework.on_cpu(model)), str(out), inputs)
+        model.save(folder / "model.keras")

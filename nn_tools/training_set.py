@@ -1,0 +1,240 @@
+"""Training sets: history streamed into rows of features and targets on disk, with their normalisation."""
+
+import hashlib
+import json
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cam_mods.bundle import Bundle, write_normalisation
+from cam_mods.errors import Refusal
+from cam_mods.files import published
+from cam_mods.layers import Layer
+from cam_mods.layout import (
+    STANDARD_LAYOUTS,
+    Layout,
+    VerticalGrid,
+    compute_features,
+    gather_outputs,
+    parse_layout,
+    standard_layout,
+)
+from nn_tools.history_fields import STEPS_PER_DAY
+from nn_tools.moments import Moments, MomentSums
+from nn_tools.rows import RowFile, start_rows
+from nn_tools.samples import ALL_TIMES, History, Record, Window, needed_variables
+
+FORMAT = 1
+DESCRIPTION = "dataset.json"
+SPLITS = ("train", "validation")
+
+Progress = Callable[[int, int], None]
+Entries = str | Sequence[str]
+
+# The paper turns both tendencies into W/kg. The scalar outputs, which it lacks, get similar magnitudes.
+_OUTPUT_SCALES = {"DT": 1004.0, "DQ": 2.5e6, "PRECT": 1.728e6, "FSNT": 1e-3, "FSNS": 1e-3, "FLNT": 1e-3, "FLNS": 1e-3}
+_LEAST_OUTPUT_STD = 1e-12
+
+
+class TrainingSet:
+    """A folder written by `preprocess`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = Path(folder)
+        path = self.folder / DESCRIPTION
+        if not path.is_file():
+            raise Refusal(f"{folder} is not a training set: it has no {DESCRIPTION}")
+        try:
+            self.description: dict[str, Any] = json.loads(path.read_bytes())
+            self._interpret(self.description)
+        except (ValueError, KeyError, TypeError) as error:
+            raise Refusal(f"{path} is damaged ({type(error).__name__}: {error})") from error
+
+    def _interpret(self, stated: dict[str, Any]) -> None:
+        if stated["format"] != FORMAT:
+            raise Refusal(f"{self.folder} has training-set format {stated['format']}; this version reads {FORMAT}")
+        self.config: str = stated["config"]
+        self.samples: dict[str, int] = stated["samples"]
+        self.notes: list[str] = stated["notes"]
+        self.origin = {key: stated[key] for key in ("fingerprint", "targets", "longitudes", "samples", "cases")}
+        grid = VerticalGrid(**stated["grid"])
+        self.layout = parse_layout(stated["inputs"], stated["outputs"], grid, stated["solin_timing"])
+        self.input_moments, self.output_moments = (
+            Moments(**{key: np.array(values, dtype=float) for key, values in stated[side].items()})
+            for side in ("input_moments", "output_moments")
+        )
+        self.output_scale = np.array(stated["output_scale"], dtype=float)
+        # Rounded as the core rounds them, so that training and coupling normalise alike.
+        self.input_mean = self.input_moments.mean.astype(np.float32)
+        self.input_scale = np.where(self.input_moments.std > 0, self.input_moments.std, 1).astype(np.float32)
+
+    def rows(self, split: str) -> tuple[RowFile, RowFile]:
+        """The unnormalised inputs and physical outputs of a split."""
+        count = self.samples[split]
+        return (
+            RowFile(self.folder / f"{split}_inputs.npy", (count, self.layout.n_inputs)),
+            RowFile(self.folder / f"{split}_outputs.npy", (count, self.layout.n_outputs)),
+        )
+
+    def bundle(self, layers: Sequence[Layer], provenance: dict[str, Any]) -> Bundle:
+        """A bundle of layers that map this set's normalised inputs to its scaled outputs."""
+        input_range = (self.input_moments.low, self.input_moments.high)
+        return Bundle(
+            layers, self.input_mean, self.input_scale, self.output_scale, self.layout, input_range, provenance
+        )
+
+
+def require_vacant(out: Path) -> None:
+    """Refuse, before any work is done, a place that already holds something."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise Refusal(f"{out} already exists; remove it or choose another name")
+
+
+def choose_layout(
+    config: str | None, inputs: Entries | None, outputs: Entries | None, grid: VerticalGrid, solin_timing: str
+) -> tuple[str, Layout]:
+    """The name and layout of a standard configuration, or of the user's own lists, which take precedence."""
+    name = (config or "rh").lower()
+    layout = standard_layout(name, grid, solin_timing)
+    if not inputs and not outputs:
+        return name, layout
+    usual_inputs, usual_outputs = STANDARD_LAYOUTS[name]
+    return "custom", parse_layout(inputs or usual_inputs, outputs or usual_outputs, grid, solin_timing)
+
+
+def preprocess(
+    history: Sequence[Path],
+    out: Path,
+    config: str = "rh",
+    *,
+    inputs: Entries | None = None,
+    outputs: Entries | None = None,
+    longitudes: int | None = None,
+    validation_share: float = 0.1,
+    window: Window = ALL_TIMES,
+    validation_window: Window | None = None,
+    output_scaling: str = "paper",
+    progress: Progress | None = None,
+) -> TrainingSet:
+    """Write the training set `out` in one pass over the history.
+
+    Of each case's records in `window`, the last `validation_share` validates, unless `validation_window` says which do.
+    `output_scaling` is "paper" (1004 and 2.5e6) or "std" (one over each output's standard deviation).
+    """
+    out = Path(out)
+    require_vacant(out)
+    if not 0 <= validation_share < 1:
+        raise Refusal(f"the validation share must be at least 0 and below 1, not {validation_share}")
+    if output_scaling not in ("paper", "std"):
+        raise Refusal(f"the output scaling must be paper or std, not {output_scaling!r}")
+    source = History(history, longitudes)
+    name, layout = choose_layout(config, inputs, outputs, source.levels, source.solin_timing)
+    splits = _split(source, needed_variables(layout), window, validation_share, validation_window)
+    samples = {split: len(records) * source.columns for split, records in splits.items()}
+    with published(out) as folder:
+        folder.mkdir()
+        _require_space(out, folder, 4 * sum(samples.values()) * (layout.n_inputs + layout.n_outputs))
+        input_moments, output_moments = _write_rows(folder, source, layout, splits, progress)
+        scale = np.concatenate([np.full(entry.size, _OUTPUT_SCALES[entry.variable]) for entry in layout.outputs])
+        if output_scaling == "std":
+            scale = 1 / np.maximum(output_moments.std, _LEAST_OUTPUT_STD)
+        description = {
+            "format": FORMAT,
+            "config": name,
+            "inputs": [str(entry) for entry in layout.inputs],
+            "outputs": [str(entry) for entry in layout.outputs],
+            "grid": asdict(layout.grid),
+            "solin_timing": layout.solin_timing,
+            "targets": source.generation,
+            "longitudes": source.longitudes,
+            "samples": samples,
+            "cases": _periods(splits),
+            "input_moments": asdict(input_moments),
+            "output_moments": asdict(output_moments),
+            "output_scale": scale,
+        }
+        fingerprint = hashlib.sha256(_as_json(description).encode()).hexdigest()[:16]
+        notes = source.notes + _constant_notes(layout, input_moments)
+        (folder / DESCRIPTION).write_text(_as_json({**description, "fingerprint": fingerprint, "notes": notes}))
+        written = TrainingSet(folder)
+        write_normalisation(folder, written.input_mean, written.input_scale, written.output_scale)
+    return TrainingSet(out)
+
+
+def _split(
+    source: History, variables: set[str], window: Window, share: float, validation_window: Window | None
+) -> dict[str, list[Record]]:
+    records = source.select(variables, window)
+    if validation_window:
+        validation = source.select(variables, validation_window)
+    else:
+        validation = []
+        for _, group in groupby(records, key=lambda record: record.case):
+            of_case = list(group)
+            if share:
+                validation += of_case[-max(1, math.floor(share * len(of_case) + 0.5)) :]
+    train = sorted(set(records) - set(validation))
+    if not train:
+        raise Refusal(f"{source.name}: all {len(records)} usable records would validate, leaving none to train on")
+    return {"train": train, "validation": validation}
+
+
+def _require_space(out: Path, folder: Path, size: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise Refusal(f"{out} needs {size / 1e9:.1f} GB, but {free / 1e9:.1f} GB are free; use fewer longitudes")
+
+
+def _write_rows(
+    folder: Path, source: History, layout: Layout, splits: dict[str, list[Record]], progress: Progress | None
+) -> tuple[Moments, Moments]:
+    """Write both splits, and return the moments of the training inputs and outputs."""
+    input_sums, output_sums = MomentSums(layout.n_inputs), MomentSums(layout.n_outputs)
+    done, total = 0, sum(map(len, splits.values()))
+    for split, records in splits.items():
+        count = len(records) * source.columns
+        with (
+            start_rows(folder / f"{split}_inputs.npy", (count, layout.n_inputs)) as input_file,
+            start_rows(folder / f"{split}_outputs.npy", (count, layout.n_outputs)) as output_file,
+        ):
+            for columns in source.read(records, needed_variables(layout)):
+                for make, file, sums in (
+                    (compute_features, input_file, input_sums),
+                    (gather_outputs, output_file, output_sums),
+                ):
+                    rows = np.ascontiguousarray(make(layout, columns))
+                    file.write(rows.data)
+                    if split == "train":
+                        sums.add(rows)
+                done += 1
+                if progress:
+                    progress(done, total)
+    return input_sums.result(), output_sums.result()
+
+
+def _periods(splits: dict[str, list[Record]]) -> dict[str, dict[str, Any]]:
+    periods: dict[str, dict[str, Any]] = {}
+    for split, records in splits.items():
+        for case, group in groupby(records, key=lambda record: record.case):
+            days = [record.step / STEPS_PER_DAY for record in group]
+            periods.setdefault(case, {})[split] = {"first_day": days[0], "last_day": days[-1], "records": len(days)}
+    return periods
+
+
+def _constant_notes(layout: Layout, moments: Moments) -> list[str]:
+    labels = [label for label, std in zip(layout.input_labels(), moments.std, strict=True) if std == 0]
+    return [f"constant in training, so networks will ignore them: {', '.join(labels)}"] if labels else []
+
+
+def _as_json(description: dict[str, Any]) -> str:
+    """One key to a line."""
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value, default=np.ndarray.tolist)}" for key, value in description.items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"
