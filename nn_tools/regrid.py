@@ -1,0 +1,133 @@
+"""Regrid a CAM initial or history file, keeping its mass, water and heat."""
+
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from cam_mods.errors import Refusal
+from cam_mods.files import published
+from nn_tools.history import HistoryFile
+from nn_tools.remap import GaussianGrid, Remap
+
+SMALLEST_SIDE, LARGEST_SIDE = 4, 2048
+_SURFACE_PRESSURES = ("PS", "NNPSBSP", "NNPS")
+_WATER = ("Q", "CLDLIQ", "CLDICE")
+_SPECTRAL = ("T", "U", "V", "PS", "PHIS")
+_TRUNCATIONS = ("ntrm", "ntrn", "ntrk")
+
+
+def file_grid(path: Path) -> tuple[int, int]:
+    """The numbers of latitudes and longitudes of a CAM file."""
+    with HistoryFile(path, timed=False) as file:
+        return file.grid.lat.size, file.grid.lon.size
+
+
+def regrid_file(source: Path, target: Path, nlat: int, nlon: int) -> None:
+    """Write `source` on another Gaussian grid to the new file `target`, with the same variables and format."""
+    if min(nlat, nlon) < SMALLEST_SIDE or max(nlat, nlon) > LARGEST_SIDE:
+        raise Refusal(f"cannot regrid to {nlat}x{nlon}: each side needs {SMALLEST_SIDE} to {LARGEST_SIDE} points")
+    if Path(target).exists():
+        raise Refusal(f"{target} already exists")
+    with HistoryFile(source, timed=False) as file, published(Path(target)) as scratch:
+        old = file.dataset
+        remap = Remap(GaussianGrid.from_coordinates(old["lat"][:], old["lon"][:], source), GaussianGrid(nlat, nlon))
+        data_model = "NETCDF3_64BIT_OFFSET" if old.data_model == "NETCDF3_CLASSIC" else old.data_model
+        with netCDF4.Dataset(scratch, "w", format=data_model) as new:
+            _define(old, new, remap)
+            replaced = _grid_variables(old, remap)
+            for name, variable in old.variables.items():
+                if not _is_field(variable):
+                    new[name][...] = replaced.get(name, variable[...])
+            for record in range(len(old.dimensions.get("time", [0]))):
+                _regrid_record(file, new, remap, record)
+
+
+def _is_field(variable: Any) -> bool:
+    return {"lat", "lon"} <= set(variable.dimensions)
+
+
+def _grid_variables(old: Any, remap: Remap) -> dict[str, Any]:
+    """New values for the variables that describe the grid."""
+    grid = remap.target
+    linear = "ntrm" in old.variables and np.all(3 * old["ntrm"][...] >= remap.source.nlon)
+    truncation = grid.nlon // 2 - 1 if linear else (grid.nlon - 1) // 3
+    values = {"lat": grid.latitude, "lon": grid.longitude, "gw": grid.weights, "nlon": grid.nlon}
+    values |= dict.fromkeys((*_TRUNCATIONS, "wnummax"), truncation)
+    for name, variable in old.variables.items():
+        if name not in values and len({"lat", "lon"} & set(variable.dimensions)) == 1:
+            raise Refusal(
+                f"{old.filepath()}: {name} has only one of the dimensions lat and lon, so cannot be regridded"
+            )
+    return values
+
+
+def _define(old: Any, new: Any, remap: Remap) -> None:
+    new.set_fill_off()
+    new.setncatts({key: old.getncattr(key) for key in old.ncattrs() if key != "hist_lon_stride"})
+    new.regridded_from = str(remap.source)
+    sizes = {"lat": remap.target.nlat, "lon": remap.target.nlon}
+    for name, dimension in old.dimensions.items():
+        new.createDimension(name, None if dimension.isunlimited() else sizes.get(name, len(dimension)))
+    for name, variable in old.variables.items():
+        attributes = {key: variable.getncattr(key) for key in variable.ncattrs()}
+        dtype = variable.dtype
+        if "scale_factor" in attributes or "add_offset" in attributes:  # new values may not fit the old packing
+            dtype = np.float32
+            for key in ("scale_factor", "add_offset", "_FillValue", "missing_value"):
+                attributes.pop(key, None)
+        new.createVariable(name, dtype, variable.dimensions, fill_value=attributes.pop("_FillValue", None))
+        new[name].setncatts(attributes)
+
+
+def _regrid_record(file: HistoryFile, new: Any, remap: Remap, record: int) -> None:
+    """Profiles are moved as amounts per area (value times layer thickness), which keeps their global integrals."""
+    old = file.dataset
+    # A spectral model rings at every step in its state, so a refined initial state is smooth. History is only averaged.
+    smooth = remap.refines and "time_bnds" not in file
+
+    def move(name: str, values: np.ndarray) -> np.ndarray:
+        if smooth and name in _WATER:
+            return remap.smooth_positive(np.maximum(values, 0))
+        if smooth and name in _SPECTRAL:
+            return remap.smooth(values, wind=name in ("U", "V"))
+        return remap.average(values)
+
+    thickness = None
+    if pressure := next((name for name in _SURFACE_PRESSURES if name in file), None):
+        surface = _read(file, pressure, record)
+        thickness = file.grid.thickness(surface), file.grid.thickness(move(pressure, surface))
+    for name, variable in old.variables.items():
+        if not _is_field(variable) or (record and "time" not in variable.dimensions):
+            continue
+        values = _read(file, name, record)
+        if thickness and _axes(variable) == ["lev", "lat", "lon"]:
+            values = move(name, values * thickness[0]) / thickness[1]
+        else:
+            values = move(name, values)
+        stored = [dimension for dimension in variable.dimensions if dimension != "time"]
+        values = values.transpose([_axes(variable).index(dimension) for dimension in stored])
+        if new[name].dtype.kind in "iu":
+            values = np.rint(values)
+        new[name][_index(variable, record)] = np.ma.masked_invalid(values)
+
+
+def _axes(variable: Any) -> list[str]:
+    """The dimensions of one record, with lat and lon last."""
+    return [*(name for name in variable.dimensions if name not in ("time", "lat", "lon")), "lat", "lon"]
+
+
+def _index(variable: Any, record: int) -> tuple[int | slice, ...]:
+    return tuple(record if name == "time" else slice(None) for name in variable.dimensions)
+
+
+def _read(file: HistoryFile, name: str, record: int) -> np.ndarray:
+    """One record in float64. Missing values become NaN, and so leave every cell that they touch missing."""
+    variable = file.dataset[name]
+    variable.set_auto_mask(True)
+    values = np.ma.filled(variable[_index(variable, record)].astype(np.float64), np.nan)
+    if name in (*_SPECTRAL, *_WATER, *_SURFACE_PRESSURES) and not np.isfinite(values).all():
+        raise Refusal(f"{file.path}: {name} holds fill values or NaN")
+    stored = [dimension for dimension in variable.dimensions if dimension != "time"]
+    return values.transpose([stored.index(dimension) for dimension in _axes(variable)])

@@ -1,0 +1,118 @@
+"""A study's report: one self-contained HTML page, with its figures as SVG and its numbers as CSV and netCDF."""
+
+import base64
+import math
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib.style
+
+from cam_mods.files import published
+from nn_tools.report import drawing, ensemble_figures, paper_figures, statistics, zonal_figures
+from nn_tools.report.tables import write_tables
+from nn_tools.report.zonal import ZonalMeans, read_zonal_means
+from nn_tools.results import CLIMATES, Study
+
+
+def write_report(study: Study, folder: Path) -> Path:
+    """Write report.html into `folder`, and its figures and numbers into results/ there, replacing an earlier report."""
+    folder = Path(folder)
+    means = read_zonal_means(study)
+    figures = {}
+    for name, svg in _draw(study, means).items():
+        path = folder / "results" / f"{name}.svg"
+        if svg is None:
+            path.unlink(missing_ok=True)
+            continue
+        with published(path) as scratch:
+            scratch.write_bytes(svg)
+        figures[name] = base64.b64encode(svg).decode()
+    files = write_tables(study, means, folder / "results")
+    page = _template().render(figures=figures, files=files, **_contents(study, means))
+    with published(folder / "report.html") as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    return folder / "report.html"
+
+
+def _draw(study: Study, means: ZonalMeans) -> dict[str, bytes | None]:
+    """The figures in the page's order."""
+    with matplotlib.style.context(["default", drawing.STYLE]):
+        figures = {
+            "offline_errors": paper_figures.offline_errors(study),
+            "coupled_errors": paper_figures.coupled_histograms(study),
+            "both_climates": paper_figures.climate_against_climate(study),
+            "survival": ensemble_figures.survival_curves(study),
+            "zonal_biases": zonal_figures.biases(means),
+            "warming_response": zonal_figures.warming_response(means),
+            "offline_against_coupled": ensemble_figures.offline_against_coupled(study),
+            "hyperparameters": ensemble_figures.hyperparameters(study),
+        }
+        return {name: drawing.as_svg(figure) if figure else None for name, figure in figures.items()}
+
+
+def _contents(study: Study, means: ZonalMeans) -> dict[str, Any]:
+    trained = {name: sum(n.state == "trained" for n in study.networks_of(name)) for name in study.configurations}
+    runs = [run for network in study.networks for run in network.coupled.values()]
+    skill = {}
+    for climate in CLIMATES:
+        errors = statistics.offline_errors(study.networks, climate, "heating")
+        linear = [statistics.baseline_error(study, n.configuration, climate, "heating") for n in study.networks]
+        tested = [error < bar for error, bar in zip(errors, linear, strict=True) if not math.isnan(error + bar)]
+        skill[climate] = sum(tested), len(tested)
+    scores = {climate: score for climate in CLIMATES if (score := statistics.floor_score(study, climate))}
+    described: dict[str, list[str]] = {}
+    for climate, score in scores.items():
+        described.setdefault(" ".join(score.explanation()), []).append(drawing.CLIMATE_NAMES[climate])
+    return {
+        "study": study,
+        "statistics": statistics,
+        "climates": drawing.CLIMATE_NAMES,
+        "tendencies": drawing.TENDENCIES,
+        "states": drawing.STATES,
+        "unfinished": statistics.unfinished(study),
+        "trained": list(trained.values()) or [0],
+        "diverged": sum(network.state == "diverged" for network in study.networks),
+        "days": max((run.days_planned for run in runs), default=0),
+        "survival": {c: [statistics.survival(study, name, c) for name in study.configurations] for c in CLIMATES},
+        "better_than_linear": skill,
+        "scores": scores,
+        "described": described,
+        "problems": means.problems,
+    }
+
+
+def _figures(value: float | None, scale: float = 1) -> str:
+    """Three significant figures, or a dash."""
+    shown = scale * statistics.number(value)
+    if math.isnan(shown):
+        return "\N{EN DASH}"
+    return f"{shown:,.0f}" if 99.95 <= abs(shown) < 1e5 else f"{shown:#.3g}"
+
+
+def _percent(share: float) -> str:
+    if math.isnan(share):
+        return "\N{EN DASH}"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _days(days: float) -> str:
+    return "\N{EN DASH}" if math.isnan(days) else f"{round(days, 2 if days < 10 else 1):g}"
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        figures=_figures,
+        percent=_percent,
+        days=_days,
+        count="{:,}".format,
+        configuration=drawing.configuration_name,
+    )
+    return environment.get_template("report.html.j2")

@@ -1,0 +1,126 @@
+"""What the report's figures share: names, units, colours and axes."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from nn_tools.results import NetworkResult, Study
+
+CLIMATE_NAMES = {"control": "Control", "plus4k": "+4K"}
+WIDTH = 9.0  # inches
+GREY = "#555555"
+STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # saves measuring every axis to place its title
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar sign in a name stays a dollar sign
+    "svg.hashsalt": "hybridcam",  # the same records give the same page
+}
+# Okabe and Ito's colours, which readers with colour-blindness can tell apart; shapes do the same in print.
+_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "os^DvPX"
+_PAPER_ORDER = ("sh", "rh", "ev", "pt")
+_MOST_VECTOR_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Quantity:
+    key: str
+    name: str
+    units: str
+    scale: float  # from SI to those units
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} RMSE ({self.units})"
+
+
+TENDENCIES = (
+    Quantity("heating", "Heating", "10⁻⁵ K/s", 1e5),
+    Quantity("moistening", "Moistening", "10⁻⁸ kg/kg/s", 1e8),
+)
+STATES = (Quantity("temperature", "Temperature", "K", 1), Quantity("humidity", "Humidity", "g/kg", 1e3))
+
+
+def configuration_name(configuration: str) -> str:
+    return configuration.upper() if configuration in _PAPER_ORDER else configuration
+
+
+def look(study: Study, configuration: str) -> dict[str, Any]:
+    """A configuration's colour and marker, the same in every report for the paper's four."""
+    index = list(dict.fromkeys([*_PAPER_ORDER, *study.configurations])).index(configuration) % len(_COLOURS)
+    return {"color": _COLOURS[index], "marker": _MARKERS[index]}
+
+
+def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def lettered(axes: np.ndarray) -> Iterator[tuple[Axes, str]]:
+    for letter, panel in zip("abcdefghijklmnopqrstuvwxyz", axes.flat, strict=False):
+        yield panel, f"({letter})"
+
+
+def add_legend(figure: Figure, study: Study, **lines: str) -> None:
+    """The configurations, and grey lines given as label=style."""
+    handles = [Line2D([], [], linestyle="", **look(study, name)) for name in study.configurations]
+    handles += [Line2D([], [], color=GREY, linestyle=style, linewidth=1) for style in lines.values()]
+    labels = [*map(configuration_name, study.configurations), *lines]
+    if labels:
+        figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 7), handletextpad=0.4)
+
+
+def scatter(panel: Axes, study: Study, points: Callable[[Sequence[NetworkResult]], tuple[Any, Any]]) -> np.ndarray:
+    """Draw `points(networks)` for each configuration. Returns the complete pairs, as (2, point)."""
+    pairs = {name: np.array(points(study.networks_of(name)), float) for name in study.configurations}
+    pairs = {name: xy[:, ~np.isnan(xy).any(axis=0)] for name, xy in pairs.items()}
+    drawn = np.hstack([np.empty((2, 0)), *pairs.values()])
+    crowded = drawn.shape[1] > _MOST_VECTOR_POINTS
+    for name, xy in pairs.items():
+        size, alpha = (2.6, 0.6) if crowded else (5.5, 0.85)
+        panel.plot(*xy, linestyle="", markersize=size, alpha=alpha, mew=0, rasterized=crowded, **look(study, name))
+    return drawn
+
+
+def spans_decades(values: Any) -> bool:
+    known = np.asarray(values, float)
+    known = known[~np.isnan(known)]
+    return bool(known.size and known.min() > 0 and known.max() > 8 * known.min())
+
+
+def fit_scale(panel: Axes, which: str, values: Any, ticks: int = 6) -> None:
+    """Make the "x" or "y" axis logarithmic if a linear one would hide the smaller values."""
+    axis = getattr(panel, f"{which}axis")
+    if not spans_decades(values):
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+        return
+    panel.set(**{f"{which}scale": "log"})
+    decades = np.log10(np.nanmax(values) / np.nanmin(values))
+    steps = (1, 2, 5) if 3 * decades < ticks + 1 else (1, 3) if 2 * decades < ticks + 1 else (1,)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 1))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def say_empty(panel: Axes, reason: str) -> None:
+    panel.set(xticks=[], yticks=[])
+    panel.text(0.5, 0.5, reason, transform=panel.transAxes, ha="center", va="center", color=GREY, style="italic")
+
+
+def as_svg(figure: Figure) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    return stream.getvalue()

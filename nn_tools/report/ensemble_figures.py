@@ -1,0 +1,135 @@
+"""Figures of all the networks beyond the paper's three. Each is None if the study has too little to show."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from nn_tools.report import drawing, statistics
+from nn_tools.report.drawing import CLIMATE_NAMES, STATES, TENDENCIES, Quantity
+from nn_tools.report.paper_figures import r2_text
+from nn_tools.results import CLIMATES, NetworkResult, Study
+
+FEWEST_FOR_TRENDS = 6  # networks
+Measure = Callable[[list[NetworkResult]], np.ndarray]
+
+
+def survival_curves(study: Study) -> Figure | None:
+    """The share of runs still going on each day, and at the end beside the paper's."""
+    longest = max(
+        (run.days_planned for c in CLIMATES for run in statistics.finished_runs(study.networks, c)), default=0
+    )
+    if not longest:
+        return None
+    figure, axes = drawing.panels(1, 3, 3.2, sharey=True)
+    for (panel, letter), climate in zip(drawing.lettered(axes), CLIMATES, strict=False):
+        panel.set(title=f"{letter} {CLIMATE_NAMES[climate]}", xlabel="Day", xlim=(0, longest))
+        for index, name in enumerate(study.configurations):
+            if runs := statistics.finished_runs(study.networks_of(name), climate):
+                crashes = sorted(run.days_survived for run in runs if not run.survived)
+                shares = 1 - np.array([*range(len(crashes) + 1), len(crashes)]) / len(runs)
+                width = 1.2 + 0.7 * (len(study.configurations) - 1 - index) * (len(runs) < 20)  # equal curves all show
+                colour = drawing.look(study, name)["color"]
+                panel.step([0, *crashes, longest], shares, where="post", color=colour, linewidth=width)
+    axes[0, 0].set(ylabel="Runs still going", ylim=(-0.04, 1.04))
+    axes[0, 0].yaxis.set_major_formatter(PercentFormatter(1))
+    _shares(axes[0, 2], study)
+    drawing.add_legend(figure, study)
+    return figure
+
+
+def _shares(panel: Axes, study: Study) -> None:
+    for index, name in enumerate(study.configurations):
+        result, look = statistics.survival(study, name, "plus4k"), drawing.look(study, name)
+        panel.plot([index - 0.12] * 2, [result.share_low, result.share_high], color=look["color"], linewidth=1.2)
+        panel.plot(index - 0.12, result.share, **look)
+        panel.plot(index + 0.12, result.paper_share, markerfacecolor="none", **look)
+    panel.set_xticks(range(len(study.configurations)), map(drawing.configuration_name, study.configurations))
+    panel.set(title="(c) +4K: here, and paper (open)", xlim=(-0.6, len(study.configurations) - 0.4))
+
+
+def offline_against_coupled(study: Study) -> Figure | None:
+    survivors = [statistics.coupled_errors(study.networks, climate, "temperature") for climate in CLIMATES]
+    if max(np.count_nonzero(~np.isnan(errors)) for errors in survivors) < 3:
+        return None
+    figure, axes = drawing.panels(2, 2, 5.8)
+    cases = product(zip(TENDENCIES, STATES, strict=True), CLIMATES)
+    for (panel, letter), ((tendency, state), climate) in zip(drawing.lettered(axes), cases, strict=True):
+        offline, coupled = drawing.scatter(panel, study, partial(_offline_and_coupled, climate, tendency, state))
+        panel.set(
+            title=f"{letter} {CLIMATE_NAMES[climate]}: {r2_text(*statistics.r_squared(offline, coupled))}",
+            xlabel=f"Offline {tendency.name.lower()} RMSE ({tendency.units})",
+            ylabel=f"Coupled {state.name.lower()} RMSE ({state.units})",
+        )
+        drawing.fit_scale(panel, "x", offline)
+        drawing.fit_scale(panel, "y", coupled)
+        if not offline.size:
+            drawing.say_empty(panel, "No run reached its end")
+    drawing.add_legend(figure, study)
+    return figure
+
+
+def _offline_and_coupled(
+    climate: str, tendency: Quantity, state: Quantity, networks: list[NetworkResult]
+) -> tuple[np.ndarray, np.ndarray]:
+    return (
+        tendency.scale * statistics.offline_errors(networks, climate, tendency.key),
+        state.scale * statistics.coupled_errors(networks, climate, state.key),
+    )
+
+
+def hyperparameters(study: Study) -> Figure | None:
+    """One row for each hyperparameter that varies, and one column for each kind of result."""
+    trained = [network for network in study.networks if network.state == "trained"]
+    values: dict[str, set] = {}
+    for network in trained:
+        for key, value in network.hyperparameters.items():
+            values.setdefault(key, set()).add(value)
+    varied = {key: found for key, found in values.items() if len(found) > 1}
+    measures: dict[str, Measure] = {
+        "Validation MSE": lambda networks: np.array([statistics.number(n.validation_loss) for n in networks]),
+        "Days survived at +4K": _days_survived,
+        "Coupled RMSE at +4K (K)": lambda networks: statistics.coupled_errors(networks, "plus4k", "temperature"),
+    }
+    measures = {label: measure for label, measure in measures.items() if not np.isnan(measure(trained)).all()}
+    if len(trained) < FEWEST_FOR_TRENDS or not varied or not measures:
+        return None
+    figure, axes = drawing.panels(len(varied), len(measures), 0.6 + 1.45 * len(varied), sharex="row", sharey="col")
+    for row, (key, found) in zip(axes, varied.items(), strict=True):
+        categories = sorted(found, key=str) if any(isinstance(value, str | bool) for value in found) else None
+        for panel, measure in zip(row, measures.values(), strict=True):
+            drawing.scatter(panel, study, partial(_against_setting, key, categories, measure))
+            panel.set_xlabel(key.replace("_", " ").capitalize(), labelpad=1)
+        if categories:
+            row[0].set_xticks(range(len(categories)), [_category_name(value) for value in categories])
+            row[0].set_xlim(-0.5, len(categories) - 0.5)
+        else:
+            drawing.fit_scale(row[0], "x", list(found) if "rate" in key else [], ticks=4)
+    for panel, (label, measure) in zip(axes[0], measures.items(), strict=True):
+        panel.set_title(label)
+        drawing.fit_scale(panel, "y", [] if measure is _days_survived else measure(trained), ticks=3)
+    drawing.add_legend(figure, study)
+    return figure
+
+
+def _days_survived(networks: list[NetworkResult]) -> np.ndarray:
+    runs = [network.coupled.get("plus4k") for network in networks]
+    return np.array([run.days_survived if run and run.finished else np.nan for run in runs])
+
+
+def _against_setting(
+    key: str, categories: list | None, measure: Measure, networks: list[NetworkResult]
+) -> tuple[np.ndarray, np.ndarray]:
+    settings = [network.hyperparameters.get(key, np.nan) for network in networks]
+    if categories is None:
+        return np.array(settings), measure(networks)
+    places = np.array([categories.index(value) if value in categories else np.nan for value in settings])
+    return places + np.random.default_rng(len(networks)).uniform(-0.25, 0.25, places.size), measure(networks)
+
+
+def _category_name(value: object) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)

@@ -1,0 +1,165 @@
+"""Every number of a report, as CSV files and one netCDF file, in SI units."""
+
+import csv
+import math
+import re
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+
+from cam_mods.files import published
+from nn_tools.coupled import ERRORS
+from nn_tools.report import statistics
+from nn_tools.report.statistics import number
+from nn_tools.report.zonal import ZonalMeans
+from nn_tools.results import CLIMATES, NetworkResult, Study
+
+RESULTS_FORMAT = 1
+Table = list[dict[str, Any]]
+_UNITS = {"heating": "K/s", "moistening": "kg/kg/s", "temperature": "K", "humidity": "kg/kg"}  # by a name's last word
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def collect(study: Study) -> dict[str, Table]:
+    tendencies = ("heating", "moistening")
+    return {
+        "networks": [_network_row(study, network, climate) for network, climate in product(study.networks, CLIMATES)],
+        "baselines": [
+            {"configuration": name, "climate": climate}
+            | {f"offline_{key}": statistics.baseline_error(study, name, climate, key) for key in tendencies}
+            for name, climate in product(study.baselines, CLIMATES)
+        ],
+        "survival": [asdict(statistics.survival(study, *case)) for case in product(study.configurations, CLIMATES)],
+        "correlations": [asdict(statistics.correlation(study, quantity)) for quantity in statistics.PAPER_R2],
+        "windows": [
+            {"network": network.name, "configuration": network.configuration, "climate": climate, **window}
+            for network in study.networks
+            for climate, run in network.coupled.items()
+            for window in (run.score.by_window if run.score else [])
+        ],
+    }
+
+
+def _network_row(study: Study, network: NetworkResult, climate: str) -> dict[str, Any]:
+    offline, run = network.offline.get(climate), network.coupled.get(climate)
+    score = run.score if run else None
+    return {
+        "network": network.name,
+        "configuration": network.configuration,
+        "climate": climate,
+        "training": network.state,
+        "validation_mse": number(network.validation_loss),
+        **{f"offline_{key}": number(getattr(offline, key, None)) for key in ("heating", "moistening")},
+        **{
+            f"linear_{key}": statistics.baseline_error(study, network.configuration, climate, key)
+            for key in ("heating", "moistening")
+        },
+        "state": run.state if run else "",
+        "days_survived": number(getattr(run, "days_survived", None)),
+        "days_planned": number(getattr(run, "days_planned", None)),
+        "windows": score.windows if score else 0,
+        **{f"coupled_{key}": number(getattr(score, key, None)) for key in ERRORS},
+        **{f"floor_{key}": number(getattr(score, f"floor_{key}", None)) for key in ERRORS},
+        **{"setting_" + re.sub(r"\W", "_", key): value for key, value in network.hyperparameters.items()},
+    }
+
+
+def _zonal_runs(means: ZonalMeans) -> list[tuple[str, str, np.ndarray]]:
+    runs = [("reference", means.reference), *((network.name, found) for network, found in means.networks)]
+    return [(name, climate, fields) for name, found in runs for climate, fields in found.items()]
+
+
+def write_tables(study: Study, means: ZonalMeans, folder: Path) -> list[str]:
+    """Write the files, and return their names."""
+    tables = collect(study)
+    latitudes = means.grid.lat.tolist() if means.grid else []
+    zonal = [
+        {
+            "run": name,
+            "climate": climate,
+            "pressure_hPa": pressure,
+            "latitude": latitude,
+            "temperature": t,
+            "humidity": q,
+        }
+        for name, climate, fields in _zonal_runs(means)
+        for (pressure, latitude), (t, q) in zip(
+            product(means.pressure, latitudes), fields.reshape(2, -1).T, strict=True
+        )
+    ]
+    written = []
+    for name, table in (tables | {"zonal_means": zonal}).items():
+        path = folder / f"{name}.csv"
+        if table:
+            _write_csv(table, path)
+            written.append(path.name)
+        else:
+            path.unlink(missing_ok=True)  # an earlier report's
+    with published(folder / "results.nc") as scratch, netCDF4.Dataset(scratch, "w") as dataset:
+        dataset.setncatts({"title": study.title, "host": study.host, "grid": study.grid, "format": RESULTS_FORMAT})
+        dataset.partial = " ".join(statistics.unfinished(study)) or "no"
+        for name, table in tables.items():
+            _add_table(dataset, name, table)
+        _add_zonal_means(dataset, means)
+    return [*written, "results.nc"]
+
+
+def _columns(table: Table) -> list[str]:
+    return list(dict.fromkeys(key for row in table for key in row))
+
+
+def _units(column: str) -> str | None:
+    return None if column.startswith("setting_") else _UNITS.get(column.rpartition("_")[2])
+
+
+def _write_csv(table: Table, path: Path) -> None:
+    columns = _columns(table)
+    with published(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(
+            f"{column}_{units.replace('/', '_')}" if (units := _units(column)) else column for column in columns
+        )
+        writer.writerows([_cell(row.get(column, "")) for column in columns] for row in table)
+
+
+def _cell(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.8g}"
+    return value
+
+
+def _add_table(dataset: Any, name: str, table: Table) -> None:
+    """A dimension for the table's rows, and a variable TABLE_COLUMN for each column."""
+    if table:
+        dataset.createDimension(name, len(table))
+    for column in _columns(table):
+        values = [row.get(column) for row in table]
+        if any(isinstance(value, str) for value in values):
+            texts = np.array(["" if value is None else str(value) for value in values], object)
+            dataset.createVariable(f"{name}_{column}", str, (name,))[:] = texts
+        else:
+            variable = dataset.createVariable(f"{name}_{column}", "f8", (name,), fill_value=np.nan)
+            variable[:] = np.array(values, float)
+            if units := _units(column):
+                variable.units = units
+
+
+def _add_zonal_means(dataset: Any, means: ZonalMeans) -> None:
+    if not (means.grid and (runs := _zonal_runs(means))):
+        return
+    _add_table(dataset, "zonal", [{"run": name, "climate": climate} for name, climate, _ in runs])
+    for name, values, units in (("lev", means.pressure, "hPa"), ("lat", means.grid.lat, "degrees_north")):
+        dataset.createDimension(name, values.size)
+        dataset.createVariable(name, "f8", (name,))[:] = values
+        dataset[name].units = units
+    for index, name in enumerate(("temperature", "humidity")):
+        variable = dataset.createVariable(f"zonal_{name}", "f8", ("zonal", "lev", "lat"))
+        variable[:] = [fields[index] for _, _, fields in runs]
+        variable.units = _UNITS[name]

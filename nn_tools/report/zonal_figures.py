@@ -1,0 +1,58 @@
+"""Latitude-pressure sections of the best networks' biases and of their response to warming."""
+
+import numpy as np
+from matplotlib.colors import BoundaryNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from nn_tools.report import drawing
+from nn_tools.report.drawing import CLIMATE_NAMES, STATES
+from nn_tools.report.zonal import ByClimate, ZonalMeans
+from nn_tools.results import CLIMATES
+
+_COLOUR_MAPS = ("RdBu_r", "BrBG")
+Column = tuple[str, list[np.ndarray | None]]  # a title, and (2, lev, lat) for each pair of rows
+
+
+def biases(means: ZonalMeans) -> Figure | None:
+    climates = [climate for climate in CLIMATES if any(climate in found for _, found in means.networks)]
+    columns: list[Column] = [
+        (network.name, [found[c] - means.reference[c] if c in found else None for c in climates])
+        for network, found in means.networks
+    ]
+    return _sections(means, columns, [f"bias, {CLIMATE_NAMES[climate]}" for climate in climates]) if columns else None
+
+
+def warming_response(means: ZonalMeans) -> Figure | None:
+    runs: list[tuple[str, ByClimate]] = [("Reference", means.reference)]
+    runs += [(network.name, found) for network, found in means.networks]
+    columns: list[Column] = [(name, [run["plus4k"] - run["control"]]) for name, run in runs if len(run) == 2]
+    return _sections(means, columns, ["change"]) if columns else None
+
+
+def _sections(means: ZonalMeans, columns: list[Column], labels: list[str]) -> Figure:
+    assert means.grid is not None
+    shape = 2 * len(labels), len(columns)
+    figure, axes = drawing.panels(*shape, 0.6 + 1.75 * shape[0], sharex=True, sharey=True)
+    figure.set_figwidth(min(drawing.WIDTH, 1.8 + 2.8 * len(columns)))
+    for number, row in enumerate(axes):
+        pair, index = divmod(number, 2)
+        state = STATES[index]
+        fields = [None if (both := column[pair]) is None else state.scale * both[index] for _, column in columns]
+        # The thin stratospheric layers would otherwise set the colours for a plot in which they hardly show.
+        largest = np.percentile([np.abs(field[means.pressure > 100]) for field in fields if field is not None], 99)
+        levels = np.asarray(MaxNLocator(12, symmetric=True).tick_values(-largest - 1e-9, largest + 1e-9))
+        colours = {"cmap": _COLOUR_MAPS[index], "norm": BoundaryNorm(levels, 256, extend="both")}
+        for panel, field in zip(row, fields, strict=True):
+            panel.spines[:].set_visible(True)
+            if field is None:
+                panel.text(0, 500, "No completed run", ha="center", color=drawing.GREY, style="italic")
+            else:
+                filled = panel.contourf(means.grid.lat, means.pressure, field, levels, extend="both", **colours)
+        figure.colorbar(filled, ax=row, label=f"{state.name}\n{labels[pair]} ({state.units})", pad=0.015, aspect=12)
+        row[0].set_ylabel("Pressure (hPa)")
+    for panel, (title, _) in zip(axes[0], columns, strict=True):
+        panel.set_title(title)
+    axes[0, 0].set(ylim=(1000, 0), yticks=[200, 500, 800], xlim=means.grid.lat[[0, -1]])
+    axes[0, 0].set_xticks([-45, 0, 45], ["45°S", "0°", "45°N"])
+    return figure

@@ -1,0 +1,110 @@
+"""Plain records of a study's results: what the report is made from."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cam_mods.errors import Refusal
+
+SCORE_FORMAT = 1
+CLIMATES = ("control", "plus4k")
+
+
+@dataclass(frozen=True)
+class CoupledScore:
+    """Errors of a coupled run against a reference, in K and kg/kg; None where there was nothing to compare."""
+
+    temperature: float | None = None  # the paper's score
+    humidity: float | None = None
+    zonal_temperature: float | None = None  # the error of zonal means, on all levels
+    zonal_humidity: float | None = None
+    floor_temperature: float | None = None  # the same four for the reference against itself
+    floor_humidity: float | None = None
+    floor_zonal_temperature: float | None = None
+    floor_zonal_humidity: float | None = None
+    days_recorded: float = 0.0
+    windows: int = 0
+    window: str = "none"  # these three say in words how the figures were made
+    compared_with: str = "nothing"
+    floor_method: str = "none"
+    notes: list[str] = field(default_factory=list)
+    by_window: list[dict[str, float]] = field(default_factory=list)  # first_day, last_day and the four errors
+
+    def explanation(self) -> list[str]:
+        """Sentences on how the figures were made."""
+        method = [f"Scored over {self.window}, against {self.compared_with}.", f"Noise floor: {self.floor_method}."]
+        return [*(method if self.windows else []), *self.notes]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": SCORE_FORMAT, **asdict(self)}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "CoupledScore":
+        values = dict(stored)
+        if (version := values.pop("format", None)) != SCORE_FORMAT:
+            raise Refusal(f"a stored score has format {version}, but this version reads format {SCORE_FORMAT}")
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class OfflineError:
+    """Mass- and area-weighted RMSE of the tendencies."""
+
+    heating: float  # K/s
+    moistening: float  # kg/kg/s
+
+
+@dataclass(frozen=True)
+class CoupledRun:
+    """One network in one climate. Only "completed" and "crashed" are results; any other state is unfinished."""
+
+    state: str
+    days_survived: float
+    days_planned: float
+    score: CoupledScore | None = None
+    history: Path | None = None  # the case or run folder; read for the best networks only
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("completed", "crashed")
+
+    @property
+    def survived(self) -> bool:
+        return self.state == "completed"
+
+
+@dataclass(frozen=True)
+class NetworkResult:
+    """One network; `offline` and `coupled` are keyed by climate and hold what has been done so far."""
+
+    name: str
+    configuration: str
+    state: str = "trained"  # or "diverged", "pending", "failed"
+    hyperparameters: dict[str, float | int | bool | str] = field(default_factory=dict)
+    validation_loss: float | None = None
+    offline: dict[str, OfflineError] = field(default_factory=dict)
+    coupled: dict[str, CoupledRun] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Study:
+    """Everything that a report shows."""
+
+    title: str
+    host: str  # "builtin" or "spcam3"
+    grid: str
+    networks: list[NetworkResult]
+    baselines: dict[str, dict[str, OfflineError]] = field(default_factory=dict)  # [configuration][climate]
+    references: dict[str, Path] = field(default_factory=dict)  # [climate]: case or run folder
+    facts: dict[str, str] = field(default_factory=dict)  # shown as a table of settings
+    missing: list[str] = field(default_factory=list)  # sentences on what is unfinished
+    spinup_days: float = 0
+
+    @property
+    def configurations(self) -> list[str]:
+        """The paper's four in its order, then any others."""
+        present = dict.fromkeys(network.configuration for network in self.networks)
+        return list(dict.fromkeys([*(name for name in ("sh", "rh", "ev", "pt") if name in present), *present]))
+
+    def networks_of(self, configuration: str) -> list[NetworkResult]:
+        return [network for network in self.networks if network.configuration == configuration]
