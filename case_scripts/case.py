@@ -1,0 +1,111 @@
+"""A case folder: its settings, namelist, status log and state."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from cam_mods.errors import Refusal
+from case_scripts.hosts import Host, Namelist, host_of
+from case_scripts.processes import is_locked, locked
+from case_scripts.settings import CaseSettings
+from case_scripts.toml_files import read_toml, write_text
+
+State = Literal["created", "running", "stopped", "completed", "crashed", "failed"]
+
+
+@dataclass(frozen=True)
+class CaseStatus:
+    state: State
+    steps_done: int
+    steps_total: int
+    crash: dict[str, Any] | None = None
+    message: str = ""
+
+    def __str__(self) -> str:
+        details = ", ".join(f"{key} {value}" for key, value in (self.crash or {}).items()) or self.message
+        return f"{self.state} at step {self.steps_done} of {self.steps_total}" + f" ({details})" * bool(details)
+
+
+class Case:
+    def __init__(self, folder: Path, settings: CaseSettings) -> None:
+        self.folder = folder
+        self.settings = settings
+        self.status_log = folder / "CaseStatus"  # also the file that a run locks
+
+    @classmethod
+    def open(cls, folder: Path) -> "Case":
+        if not (folder / "case.toml").is_file():
+            raise Refusal(f"{folder} is not a case: it has no case.toml. Make one with create_case")
+        return cls(folder.resolve(), read_toml(CaseSettings, folder / "case.toml"))
+
+    @cached_property
+    def host(self) -> Host:
+        return host_of(self.folder, self.settings)
+
+    def save_settings(self) -> None:
+        import tomlkit
+
+        values = self.settings.model_dump(exclude_none=True)
+        if not values["spcam3"]:
+            del values["spcam3"]
+        write_text(self.folder / "case.toml", tomlkit.dumps(values))
+
+    def overrides(self) -> Namelist:
+        from case_scripts.namelist import read_overrides
+
+        return read_overrides(self.folder / "user_nl_cam")
+
+    def namelist(self) -> Namelist:
+        from case_scripts.namelist import generate
+
+        return generate(self.host, self.overrides())
+
+    def history(self, tape: int) -> list[Path]:
+        return sorted((self.folder / "run").glob(f"{self.settings.name}.cam2.h{tape}.*.nc"))
+
+    def last_initial_file(self) -> Path:
+        """The latest initial file that the run wrote."""
+        files = sorted((self.folder / "run").glob(f"{self.settings.name}.cam2.i.*.nc"))
+        if not files:
+            raise Refusal(f"{self.folder}: the run wrote no initial file; see the namelist key inithist")
+        return files[-1]
+
+    def lock(self, patience: float = 2) -> AbstractContextManager[int]:
+        return locked(self.status_log, f"{self.folder} is being run by another process", patience)
+
+    def note(self, event: str, details: str = "") -> None:
+        """Add a line to CaseStatus."""
+        line = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {event}: {' '.join(details.split())}".rstrip(": ")
+        with self.status_log.open("a", encoding="utf-8") as log:
+            log.write(line + "\n")
+
+    def _last_run_event(self) -> tuple[str, str]:
+        lines = self.status_log.read_text(encoding="utf-8").splitlines() if self.status_log.exists() else []
+        for line in reversed(lines):
+            event, _, details = line.partition(" ")[2].partition(": ")
+            if event.startswith("run "):
+                return event.removeprefix("run "), details
+        return "", ""
+
+    def status(self) -> CaseStatus:
+        running = is_locked(self.status_log)
+        progress = self.host.progress()
+        event, details = self._last_run_event()
+        state: State
+        message = ""
+        if running:
+            state = "running"
+        elif progress.crash is not None:
+            state = "crashed"
+        elif progress.steps_done >= self.settings.steps:
+            state = "completed"
+        elif event == "failed":
+            state, message = "failed", details
+        elif event == "started":
+            state, message = "failed", "the process was killed or its machine was lost; running it again resumes"
+        else:
+            state = "stopped" if event or progress.steps_done else "created"
+        return CaseStatus(state, progress.steps_done, self.settings.steps, progress.crash, message)

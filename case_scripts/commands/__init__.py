@@ -1,0 +1,1 @@
+"""The commands of `hybridcam`; each module loads only when one of its commands is used."""

@@ -1,0 +1,275 @@
+"""The commands that work on a whole experiment."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from cam_mods.errors import Refusal
+from case_scripts.commands.cases import (
+    COUNT,
+    FILE,
+    PATH,
+    absolute,
+    folder_argument,
+    host_option,
+    image_option,
+    input_data_option,
+)
+from case_scripts.processes import is_locked, locked, usable_cores
+
+if TYPE_CHECKING:
+    from case_scripts.experiment.pool import Pool
+    from case_scripts.experiment.study import Experiment
+
+PRESETS = ("smoke", "demo", "workstation", "paper")
+RUN_LOCK = ".run.lock"  # holds the machine and process number of a local run
+
+cores_option = click.option("--cores", type=COUNT, help="How many cores to use. [default: all]")
+prefix_option = click.option("--prefix", hidden=True, help="From the scripts: squeue's lines are on standard input.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be submitted, and submit nothing.")
+
+
+def _open(folder: Path) -> "Experiment":
+    from case_scripts.experiment.study import Experiment
+
+    return Experiment(folder)
+
+
+def _by_climate(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Path]:
+    paths = {}
+    for pair in pairs:
+        climate, _, name = pair.partition("=")
+        if climate not in ("control", "plus4k") or not name or climate in paths:
+            raise click.BadParameter(f"{pair!r}: expected control=PATH or plus4k=PATH, each at most once")
+        paths[climate] = Path(name).expanduser()
+        if not paths[climate].exists():
+            raise click.BadParameter(f"{name} does not exist")
+    return paths
+
+
+def _hand_over(opened: "Experiment", script: str, *arguments: str) -> NoReturn:
+    from case_scripts.experiment.slurm import write_user_scripts
+    from case_scripts.site import read_site
+
+    if not (opened.folder / script).exists() or script == "submit.sh":
+        write_user_scripts(opened, read_site())
+    os.execvp("bash", ["bash", str(opened.folder / script), *arguments])
+
+
+def _uses_slurm(opened: "Experiment") -> bool:
+    return (opened.folder / "slurm" / "plan.sh").exists() and shutil.which("squeue") is not None
+
+
+def _refuse_failures(pool: "Pool") -> None:
+    if pool.failures:
+        raise Refusal(f"{len(pool.failures)} task(s) failed. Running again retries them and what depends on them")
+
+
+def _gpus() -> list[str]:
+    return [device for device in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if device]
+
+
+def _run(opened: "Experiment", cores: int | None) -> None:
+    from case_scripts.experiment.creation import check_experiment
+    from case_scripts.experiment.pool import Pool
+    from case_scripts.experiment.status import estimate_text, status_of, status_text
+
+    start = time.monotonic()
+    pool = Pool(opened, cores or usable_cores(), _gpus())
+    with locked(opened.folder / RUN_LOCK, f"{opened.folder} is being run by another process") as lock:
+        os.ftruncate(lock, 0)
+        os.write(lock, f"{socket.gethostname()} {os.getpid()}\n".encode())
+        if tasks := opened.missing():
+            check_experiment(opened.layout)
+            click.echo(estimate_text(opened, tasks))
+            pool.run(tasks)
+    click.echo(status_text(status_of(opened, {})))
+    click.echo(f"This run took {time.monotonic() - start:.0f} s." if tasks else "There was nothing left to do.")
+    _refuse_failures(pool)
+
+
+@click.command()
+@click.option("--out", type=PATH, default="demo", metavar="DIR", help="The experiment folder.")
+@cores_option
+def demo(out: Path, cores: int | None) -> None:
+    """Run the whole study at a small size and write its report. Resumes if repeated."""
+    from case_scripts.experiment.creation import initialise
+
+    if not (out / "experiment.toml").exists():
+        initialise(out, "demo", {}, {}, {})
+    _run(_open(out), cores)
+
+
+@click.group()
+def experiment() -> None:
+    """Set up, run or queue the study, from reference runs to the report."""
+
+
+@experiment.command()
+@folder_argument
+@click.option("--preset", type=click.Choice(PRESETS, False), required=True)
+@click.option("--slurm", is_flag=True, help="Also write submit.sh, status.sh and cancel.sh.")
+@image_option
+@host_option
+@click.option(
+    "--reference", multiple=True, callback=_by_climate, metavar="CLIMATE=DIR", help="An existing reference run."
+)
+@click.option("--initial", multiple=True, callback=_by_climate, metavar="CLIMATE=FILE", help="A CAM initial file.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A change, such as training.networks=10.")
+@click.option("--reference-exe", type=FILE, help="spcam3: your executable without the source modifications.")
+@click.option("--hybrid-exe", type=FILE, help="spcam3: your executable with them.")
+@input_data_option
+def init(folder: Path, preset: str, slurm: bool, image: Path | None, host: str, **options: Any) -> None:
+    """Make the experiment folder DIR. Its experiment.toml can then be edited."""
+    from case_scripts.experiment.creation import initialise, parse_setting
+    from case_scripts.experiment.slurm import write_user_scripts
+    from case_scripts.experiment.status import estimate_text
+    from case_scripts.scripts import chosen_image
+    from case_scripts.site import read_site
+
+    site = read_site()
+    chosen_image(absolute(image), site)
+    paths = {f"spcam3.{key}": options[key] for key in ("reference_exe", "hybrid_exe", "input_data")} | {"image": image}
+    values = {"host": host} | {key: absolute(path) for key, path in paths.items() if path}
+    values |= map(parse_setting, options["settings"])
+    initialise(folder, preset, values, options["initial"], options["reference"])
+    opened = _open(folder)
+    click.echo(estimate_text(opened, list(opened.tasks.values())))
+    if slurm:
+        write_user_scripts(opened, site)
+    next_step = f"{folder / 'submit.sh'}, outside any image" if slurm else "`hybridcam experiment run DIR`"
+    click.echo(f"Created {folder}. Start it with {next_step}.")
+
+
+@experiment.command()
+@folder_argument
+@cores_option
+def run(folder: Path, cores: int | None) -> None:
+    """Do whatever is missing on this machine."""
+    _run(_open(folder), cores)
+
+
+def _plan(opened: "Experiment", prefix: str | None, dry_run: bool) -> None:
+    from case_scripts.experiment import slurm
+    from case_scripts.experiment.creation import check_experiment
+    from case_scripts.experiment.status import estimate_text
+    from case_scripts.site import read_site
+
+    if not dry_run and is_locked(opened.folder / RUN_LOCK):
+        raise Refusal(f"{opened.folder} is being run by `hybridcam experiment run`; let that end, or cancel it")
+    site = read_site()
+    check_experiment(opened.layout)
+    planned = slurm.plan(opened, site, slurm.Queue.parse(opened, sys.stdin.read(), prefix) if prefix else slurm.Queue())
+    commands = slurm.write_plan(opened, site, planned, dry_run)
+    if not planned.tasks:
+        click.echo("Nothing to submit: every task is done or in the queue.")
+        return
+    click.echo(estimate_text(opened, planned.tasks))
+    if dry_run:
+        click.echo("Submitting would run:")
+        click.echo("\n".join(f"  {line}" for line in commands if not line.startswith("echo")))
+
+
+@experiment.command()
+@folder_argument
+@dry_run_option
+def submit(folder: Path, dry_run: bool) -> None:
+    """Queue whatever is missing as Slurm job arrays."""
+    from case_scripts.experiment.slurm import write_user_scripts
+    from case_scripts.scripts import running_image
+    from case_scripts.site import read_site
+
+    opened = _open(folder)
+    if _uses_slurm(opened) if dry_run else shutil.which("sbatch"):
+        _hand_over(opened, "submit.sh", *["--dry-run"] * dry_run)
+    if not (dry_run or running_image()):
+        raise Refusal("there is no sbatch on this machine; use `hybridcam experiment run` here, or --dry-run")
+    write_user_scripts(opened, read_site())
+    _plan(opened, None, dry_run=True)
+    if running_image():
+        click.echo(f"Slurm is outside the image. To submit, run this there:\n  {opened.folder / 'submit.sh'}")
+
+
+@experiment.command(hidden=True)
+@folder_argument
+@prefix_option
+@dry_run_option
+def plan(folder: Path, prefix: str, dry_run: bool) -> None:
+    """For submit.sh: write the batch scripts and the commands that submit them."""
+    _plan(_open(folder), prefix, dry_run)
+
+
+@experiment.command(hidden=True)
+@folder_argument
+@click.argument("name")
+@click.argument("index", type=int)
+def work(folder: Path, name: str, index: int) -> None:
+    """For the batch scripts: do the tasks of one array element."""
+    from case_scripts.experiment.pool import Pool
+    from case_scripts.experiment.slurm import Batch
+
+    opened = _open(folder)
+    batch = Batch.read(opened, name)
+    tasks = [opened.tasks[key] for key in batch.elements[index] if key in opened.tasks]
+    gpus = _gpus() or [str(device) for device in range(batch.gpus)]
+    pool = Pool(opened, batch.cores, gpus, batch.task_cores)
+    pool.run([task for task in tasks if task.takes_partial_input or not opened.records.is_finished(task)])
+    if left := [task.key for task in tasks if not opened.records.is_finished(task)]:
+        click.echo(f"Not finished, because they failed or lack an input: {', '.join(left)}")
+    _refuse_failures(pool)
+
+
+@experiment.command()
+@folder_argument
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@prefix_option
+def status(folder: Path, as_json: bool, prefix: str | None) -> None:
+    """Count each stage's tasks by state, and show its time and where the logs are."""
+    from case_scripts.experiment.slurm import Queue
+    from case_scripts.experiment.status import status_of, status_text
+
+    opened = _open(folder)
+    if not prefix and _uses_slurm(opened):
+        _hand_over(opened, "status.sh", *["--json"] * as_json)
+    now = status_of(opened, Queue.parse(opened, sys.stdin.read(), prefix).task_states() if prefix else {})
+    click.echo(json.dumps(now, indent=1) if as_json else status_text(now))
+
+
+@experiment.command()
+@folder_argument
+def report(folder: Path) -> None:
+    """Write report.html from the results so far."""
+    from case_scripts.experiment.tasks import Allowance
+
+    opened = _open(folder)
+    partial = opened.write_report(Allowance()).state != "done"
+    click.echo(f"Wrote {opened.folder / 'report.html'}" + ", from partial results" * partial)
+
+
+@experiment.command()
+@folder_argument
+def cancel(folder: Path) -> None:
+    """Stop this experiment's Slurm jobs or its local run. Checkpoints are kept."""
+    from case_scripts.scripts import running_image
+
+    opened = _open(folder)
+    if is_locked(opened.folder / RUN_LOCK):
+        machine, process = (opened.folder / RUN_LOCK).read_text().split()
+        if machine != socket.gethostname():
+            raise Refusal(f"{folder} is being run on {machine}; cancel it there")
+        os.kill(int(process), signal.SIGTERM)
+        click.echo(f"Asked the local run, process {process}, to stop.")
+    elif _uses_slurm(opened):
+        _hand_over(opened, "cancel.sh")
+    elif running_image() and (opened.folder / "cancel.sh").exists():
+        raise Refusal(f"Slurm is outside the image; run {opened.folder / 'cancel.sh'} there")
+    else:
+        click.echo("Nothing of this experiment is running here.")

@@ -1,0 +1,109 @@
+"""What an experiment is: the contents of its experiment.toml."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from cam_mods.errors import Refusal
+from case_scripts.settings import STEPS_PER_DAY, Climate, Grid, HostName, parse_grid
+from case_scripts.toml_files import Table, read_toml
+from nn_tools.search import TrainingSettings
+
+CLIMATES: tuple[Climate, ...] = ("control", "plus4k")
+MAX_NETWORKS = 10_000
+
+
+def _ordered(period: tuple[float, float]) -> tuple[float, float]:
+    if not 0 <= period[0] < period[1]:
+        raise ValueError("must be [first day, last day], in rising order")
+    return period
+
+
+Days = Annotated[float, Field(ge=1 / STEPS_PER_DAY, le=36500)]
+Period = Annotated[tuple[float, float], AfterValidator(_ordered)]
+
+
+class SpinUp(Table):
+    days: int = Field(default=0, ge=0, le=36500)
+
+
+class Runs(Table):
+    days: Days
+    namelist: str = ""  # lines as in user_nl_cam
+
+    @property
+    def steps(self) -> int:
+        return round(self.days * STEPS_PER_DAY)
+
+
+class Reference(Runs):
+    ranks: int | None = Field(default=None, gt=0)
+    existing: dict[Climate, str] = Field(default_factory=dict)
+
+
+class Data(Table):
+    training: Period
+    validation: Period
+    test: Period
+    longitudes: int | None = Field(default=None, gt=0)
+    test_all_columns: bool = False
+
+
+class Training(TrainingSettings):
+    networks: int = Field(gt=0, le=MAX_NETWORKS)
+
+    def of_one_trial(self) -> TrainingSettings:
+        return TrainingSettings.model_validate(self.model_dump(exclude={"networks"}))
+
+
+class Spcam3(Table):
+    reference_exe: str | None = None
+    hybrid_exe: str | None = None
+    input_data: str | None = None
+
+
+class Design(Table):
+    format: Literal[1]
+    title: str
+    host: HostName = "builtin"
+    grid: Grid
+    configurations: list[Literal["sh", "rh", "ev", "pt", "standard175"]] = Field(min_length=1)
+    image: str | None = None
+    initial: dict[Climate, str] = Field(default_factory=dict)
+    spin_up: SpinUp = SpinUp()
+    reference: Reference
+    data: Data
+    training: Training
+    coupled: Runs
+    spcam3: Spcam3 = Spcam3()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return parse_grid(self.grid)
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        periods = sorted([self.data.training, self.data.validation, self.data.test])
+        if periods[0][1] > periods[1][0] or periods[1][1] > periods[2][0]:
+            raise ValueError("data: the training, validation and test periods overlap")
+        if periods[2][1] > self.reference.days:
+            raise ValueError(f"data: day {periods[2][1]:g} lies past reference.days = {self.reference.days:g}")
+        if len(set(self.configurations)) < len(self.configurations):
+            raise ValueError("configurations: one is given twice")
+        if self.data.longitudes and self.shape[1] % self.data.longitudes:
+            raise ValueError(f"data.longitudes must divide the grid's {self.shape[1]} longitudes")
+        if self.host == "spcam3":
+            needs = {"hybrid_exe", "input_data"} | ({"reference_exe"} if len(self.reference.existing) < 2 else set())
+            if absent := sorted(key for key in needs if not getattr(self.spcam3, key)):
+                options = ", ".join("--" + key.replace("_", "-") for key in absent)
+                raise ValueError(f"the spcam3 host needs {', '.join(absent)} in [spcam3] (at init: {options})")
+        elif self.spcam3 != Spcam3():
+            raise ValueError("[spcam3] is set, but the host is builtin")
+        return self
+
+
+def read_design(folder: Path) -> Design:
+    if not (folder / "experiment.toml").is_file():
+        raise Refusal(f"{folder} is not an experiment: it has no experiment.toml. See `hybridcam experiment init`")
+    return read_toml(Design, folder / "experiment.toml")

@@ -1,0 +1,85 @@
+"""Rough costs of tasks, for the estimate shown before starting and for the time left."""
+
+from dataclasses import dataclass
+
+from case_scripts.experiment.layout import Layout
+from case_scripts.namelist import GROUP, parse_overrides
+from case_scripts.settings import STEPS_PER_DAY
+from nn_tools.search import draw_trial
+
+# Core-seconds on one core of an AMD EPYC (Zen 4).
+REFERENCE_COLUMN_STEP = {"builtin": 1.5e-3, "spcam3": 1.1e-2}  # without mean-state acceleration
+HYBRID_COLUMN_STEP = {"builtin": 2e-5, "spcam3": 2.5e-5}  # without the network
+PREPROCESS_SAMPLE = 5e-6
+OPERATION = 1 / 6e10
+START = 3.0
+TYPICAL_EPOCHS = 40  # a guess at where early stopping ends a trial
+
+FIELD_BYTES = 30 * 4  # one column of one field
+SAMPLE_BYTES = 4 * 155  # mean of the four configurations, with targets
+RESTART_COLUMN_BYTES = {"sp": 40_000, "nn": 2_500}
+WEIGHT_BYTES = 16 + 4  # as text, and in the Keras file
+
+Cost = tuple[float, float]  # core-seconds, bytes
+
+
+@dataclass(frozen=True)
+class Estimates:
+    layout: Layout
+
+    @property
+    def columns(self) -> int:
+        nlat, nlon = self.layout.design.shape
+        return nlat * nlon
+
+    def _samples(self, period: tuple[float, float]) -> float:
+        design = self.layout.design
+        return (period[1] - period[0]) * STEPS_PER_DAY * design.shape[0] * (design.data.longitudes or design.shape[1])
+
+    def _test_samples(self) -> float:
+        design = self.layout.design
+        longitudes = design.shape[1] if self.layout.has_test_tape else self.layout.stored_longitudes()[1]
+        return (design.data.test[1] - design.data.test[0]) * STEPS_PER_DAY * design.shape[0] * longitudes
+
+    def _means_bytes(self, steps: int, coupled: bool) -> float:
+        interval = {0: 30.4 * STEPS_PER_DAY, -24: STEPS_PER_DAY}.get(self.layout.mean_interval(coupled), 6)
+        columns = self.layout.design.shape[0] * self.layout.stored_longitudes()[0]
+        return steps / interval * columns * FIELD_BYTES * (2.1 if coupled else 4.3)
+
+    def weights(self, number: int) -> int:
+        training = self.layout.design.training
+        trial = draw_trial(number, training.seed, training.space)
+        return sum(rows * columns for rows, columns in trial.kernel_shapes(95, 60))
+
+    def reference(self, steps: int, training_tape: bool) -> Cost:
+        design = self.layout.design
+        factor = parse_overrides(design.reference.namelist, "reference.namelist").get(GROUP, {}).get("crm_accel_factor")
+        speed_up = 1 + 0.7 * factor if isinstance(factor, int | float) and factor > 0 else 1
+        disk = self._means_bytes(steps, coupled=False) + self.columns * RESTART_COLUMN_BYTES["sp"]
+        samples = steps * design.shape[0] * self.layout.stored_longitudes()[1]
+        disk += training_tape * (samples + self.layout.has_test_tape * self._test_samples()) * FIELD_BYTES * 6.2
+        return START + steps * self.columns * REFERENCE_COLUMN_STEP[design.host] / speed_up, disk
+
+    def dataset(self) -> Cost:
+        data = self.layout.design.data
+        samples = self._samples(data.training) + self._samples(data.validation)
+        return 1 + samples * PREPROCESS_SAMPLE, samples * SAMPLE_BYTES
+
+    def training(self, weights: int) -> Cost:
+        design = self.layout.design
+        samples = min(design.training.samples_per_epoch or float("inf"), self._samples(design.data.training))
+        operations = 6 * weights * samples * min(design.training.epochs, TYPICAL_EPOCHS)
+        return 2 * START + min(
+            operations, design.training.max_operations or operations
+        ) * OPERATION, weights * WEIGHT_BYTES
+
+    def offline(self, weights: int) -> Cost:
+        samples = len(self.layout.climates) * self._test_samples()
+        return 1 + samples * (PREPROCESS_SAMPLE + 2 * weights * OPERATION), 0
+
+    def coupled(self, weights: int) -> Cost:
+        """For a run that survives."""
+        design = self.layout.design
+        column_step = HYBRID_COLUMN_STEP[design.host] + 2 * weights * OPERATION
+        disk = self._means_bytes(design.coupled.steps, coupled=True) + self.columns * RESTART_COLUMN_BYTES["nn"]
+        return START + design.coupled.steps * self.columns * column_step, disk

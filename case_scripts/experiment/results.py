@@ -1,0 +1,93 @@
+"""From the task records to what the report shows."""
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from case_scripts.experiment.layout import network_name
+from case_scripts.experiment.tasks import FINISHED, STAGES
+from nn_tools.coupled import CoupledScore
+from nn_tools.results import CoupledRun, NetworkResult, OfflineError, Study
+
+if TYPE_CHECKING:
+    from case_scripts.experiment.study import Experiment
+
+TRIAL_STATES = {"done": "trained", "crashed": "diverged", "failed": "failed"}
+RUN_STATES = {"done": "completed", "waiting": "created"}
+Record = dict[str, Any]
+
+
+def _offline(record: Record) -> dict[str, OfflineError]:
+    """An error too large for a number is recorded as null."""
+    return {
+        climate: OfflineError(**{output: math.inf if value is None else value for output, value in errors.items()})
+        for climate, errors in record["result"].items()
+    }
+
+
+def _network(experiment: "Experiment", records: dict[str, Record], config: str, number: int) -> NetworkResult:
+    name = network_name(config, number)
+    trial, runs = records[f"training/{name}"], {}
+    for climate in experiment.layout.climates:
+        record = records[f"coupled/{climate}-{name}"]
+        if record["state"] != "skipped":
+            result = record["result"]
+            runs[str(climate)] = CoupledRun(
+                RUN_STATES.get(record["state"]) or record["state"],
+                result.get("days_survived", 0),
+                experiment.design.coupled.days,
+                CoupledScore.from_dict(result["score"]) if result else None,
+                experiment.layout.coupled(climate, config, number) if result else None,
+            )
+    return NetworkResult(
+        name,
+        config,
+        TRIAL_STATES.get(trial["state"], "pending"),
+        trial["result"].get("hyperparameters", {}),
+        trial["result"].get("validation_mse"),
+        _offline(records[f"offline/{name}"]),
+        runs,
+    )
+
+
+def _facts(experiment: "Experiment", records: dict[str, Record]) -> dict[str, str]:
+    design = experiment.design
+    facts = {"Reference runs": f"{design.reference.days:g} days in each climate"}
+    if design.reference.namelist.strip():
+        facts["Reference namelist"] = "; ".join(design.reference.namelist.strip().splitlines())
+    for name in ("training", "validation", "test"):
+        facts[f"{name.capitalize()} period"] = "days {:g} to {:g}".format(*getattr(design.data, name))
+    if samples := records[f"datasets/{design.configurations[0]}"]["result"]:
+        facts["Samples"] = f"{samples['train']:,} for training, {samples['validation']:,} for validation"
+    facts["Epochs"] = f"at most {design.training.epochs}"
+    facts["Coupled runs"] = f"{design.coupled.days:g} days in each climate"
+    return facts
+
+
+def gather(experiment: "Experiment") -> Study:
+    design, layout = experiment.design, experiment.layout
+    records = {key: experiment.records.read(task) for key, task in experiment.tasks.items() if task.stage != "report"}
+    totals = Counter(key.partition("/")[0] for key in records)
+    unfinished = Counter(key.partition("/")[0] for key, record in records.items() if record["state"] not in FINISHED)
+    return Study(
+        title=design.title,
+        host=design.host,
+        grid=design.grid,
+        networks=[
+            _network(experiment, records, config, number)
+            for config in design.configurations
+            for number in range(design.training.networks)
+        ],
+        baselines={config: _offline(records[f"offline/{config}-linear"]) for config in design.configurations},
+        references={
+            climate: layout.reference(climate)
+            for climate in layout.climates
+            if records[f"reference/{climate}"]["state"] == "done"
+        },
+        facts=_facts(experiment, records),
+        missing=[
+            f"{unfinished[stage]} of the {totals[stage]} tasks of the {stage} stage have not finished."
+            for stage in STAGES
+            if unfinished[stage]
+        ],
+    )

@@ -1,0 +1,50 @@
+"""The project's own aquaplanet as the host of a case."""
+
+import json
+import subprocess
+import sys
+
+from cam_mods.errors import Refusal
+from case_scripts.hosts import Host, Launch, Namelist, Progress
+from case_scripts.processes import ONE_THREAD
+
+PROGRAM = [sys.executable, "-P", "-m", "aquaplanet"]
+REFUSED = 2
+
+
+class BuiltinHost(Host):
+    def namelist(self) -> Namelist:
+        nlat, nlon = self.settings.shape
+        bundles = [self.from_run_folder(path) for path in self.settings.networks]
+        return {"camexp": {"nlat": nlat, "nlon": nlon, "physics": self.settings.physics, "nn_bundles": bundles or None}}
+
+    def check(self, namelist: Namelist) -> None:
+        if sources := sorted(path.name for path in (self.folder / "SourceMods").glob("[!.]*")):
+            raise Refusal(
+                f"SourceMods/ holds {', '.join(sources)}, but only the spcam3 host takes source modifications"
+            )
+        result = subprocess.run([*PROGRAM, "--check"], cwd=self.run_folder, capture_output=True, text=True, check=False)
+        if result.returncode == REFUSED:
+            raise Refusal(result.stderr.strip())
+        if result.returncode:
+            cause = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
+            raise Refusal(f"the builtin host could not check the case: {cause}")
+
+    def build(self) -> None:
+        from cam_mods.library import build_library
+
+        build_library()
+
+    def launch(self, namelist: Namelist, stop_after: int | None) -> Launch:
+        limit = ["--stop-after", str(stop_after)] if stop_after else []
+        # A case runs on one node, so MPICH must not try to start its ranks through the batch system.
+        return Launch([*PROGRAM, *limit], environment={**ONE_THREAD, "HYDRA_LAUNCHER": "fork", "HYDRA_RMK": "user"})
+
+    def progress(self) -> Progress:
+        try:
+            status = json.loads((self.run_folder / "status.json").read_text())
+        except FileNotFoundError:
+            return Progress()
+        # The last step counts only once the host has closed its history files.
+        unfinished = status["state"] == "running" and status["steps_done"] == status["steps_total"]
+        return Progress(status["steps_done"] - unfinished, status["crash"])

@@ -1,0 +1,2 @@
+{% extends "job.sh" %}
+{% block work %}"${hybridcam[@]}" case run "$folder"{% endblock %}

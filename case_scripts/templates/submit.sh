@@ -1,0 +1,14 @@
+#!/bin/bash
+# Queues whatever of this experiment is neither done nor in the queue already.
+{% include "start.sh" %}
+{% include "queue.sh" %}
+
+mkdir -p slurm
+exec 9>>slurm/.lock
+flock 9
+queue=$(my_jobs)
+"${hybridcam[@]}" experiment plan "$folder" --prefix "$prefix" "$@" <<<"$queue"
+if [ $# -eq 0 ]; then
+  # shellcheck source=/dev/null
+  source slurm/plan.sh
+fi

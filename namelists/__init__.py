@@ -1,0 +1,1 @@
+"""Namelist templates, experiment presets and initial states: data, no code."""
