@@ -61,7 +61,7 @@ class Worker:
     def serve(self) -> None:
         """Answer rank 0 until it calls `dismiss`."""
         while order := self._world.scatter(None):
-            self._world.gather(self._obey(*order))
+            self._world.gather(self.obey(*order))
 
     def dismiss(self) -> None:
         self._world.scatter([None] * self._world.size)
@@ -69,13 +69,13 @@ class Worker:
     def call(self, method: str, arguments: Callable[[int], tuple[Any, ...]] = lambda rank: ()) -> list[Any]:
         """From rank 0: call a method on every rank, and return the results or raise the first failure."""
         order = self._world.scatter([(method, arguments(rank)) for rank in range(self._world.size)])
-        results = self._world.gather(self._obey(*order))
+        results = self._world.gather(self.obey(*order))
         for result in results:
             if isinstance(result, Exception):
                 raise result
         return results
 
-    def _obey(self, method: str, arguments: tuple[Any, ...]) -> Any:
+    def obey(self, method: str, arguments: tuple[Any, ...]) -> Any:
         """A failure is returned, since a rank that left the exchange would keep the others waiting."""
         try:
             if method == "create":
@@ -101,7 +101,7 @@ class ReferencePhysics:
     def __init__(self, settings: Settings, grid: Grid, worker: Worker) -> None:
         self._worker = worker
         self._columns = share_columns(grid, worker.ranks)
-        self._order = np.argsort(np.concatenate(self._columns))
+        self._column_count = grid.ncol
         worker.call("create", lambda rank: (settings, settings.gases(), self._columns[rank], settings.dtime))
 
     def step(self, inputs: Arrays) -> Arrays:
@@ -121,9 +121,11 @@ class ReferencePhysics:
         return {name: values.take(self._columns[rank], axis) for name, values in arrays.items()}
 
     def _join(self, parts: list[Arrays], axis: int) -> Arrays:
-        # Each part is let go once it is copied: the cloud models' memory is the largest thing that a run holds.
-        parts = [dict(parts.pop(0)) for _ in range(len(parts))]
-        return {
-            name: np.concatenate([part.pop(name) for part in parts], axis).take(self._order, axis)
-            for name in list(parts[0])
-        }
+        joined = {}
+        for name, first in parts[0].items():
+            shape = list(first.shape)
+            shape[axis] = self._column_count
+            joined[name] = np.empty(shape, first.dtype)
+            for columns, part in zip(self._columns, parts, strict=True):
+                joined[name][columns if axis == 0 else (..., columns)] = part[name]
+        return joined

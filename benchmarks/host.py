@@ -1,7 +1,8 @@
 """Speed, start-up time, memory and MPI scaling of the builtin host: python -m benchmarks.host --help."""
 
-from benchmarks.yardstick import REFERENCE_WIDTHS, median_seconds, yardstick_seconds  # isort: skip
+from benchmarks.yardstick import REFERENCE_WIDTHS, yardstick_seconds  # isort: skip
 
+import contextlib
 import multiprocessing
 import pickle
 import re
@@ -21,7 +22,7 @@ import numpy as np
 
 from aquaplanet.grid import HYAI, HYBI
 from aquaplanet.plan import read_plan
-from aquaplanet.ranks import ReferencePhysics, Worker, communicator, share_columns
+from aquaplanet.ranks import Worker, communicator
 from aquaplanet.run import Run
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.layers import Dense
@@ -33,7 +34,6 @@ KEYS = {
     "hybrid": "physics='nn', nn_bundles='../network', nhtfrq=-24",
     "reference": f"physics='sp', nhtfrq=-24,1, mfilt=30,48, fincl2={TRAINING}",
 }
-MANY_RANKS = 128
 
 
 def write_reference_network(path: Path) -> None:
@@ -67,14 +67,34 @@ def time_calls(owner: Any, method: str, spent: Counter[str], label: str) -> None
     setattr(owner, method, timed)
 
 
-def profile_steps(folder: Path, warm_up: int, steps: int) -> dict[str, float]:
+class RanksInTurn:
+    """Runs the share of each rank in turn in this process, with messages pickled as mpi4py does, and times them."""
+
+    def __init__(self, ranks: int, spent: Counter[str]) -> None:
+        self.ranks, self._spent = ranks, spent
+        self._workers = [Worker(None) for _ in range(ranks)]
+
+    def call(self, method: str, arguments: Any = lambda rank: ()) -> list[Any]:
+        results, seconds = [], []
+        for rank, worker in enumerate(self._workers):
+            order = pickle.dumps(arguments(rank))
+            before = time.process_time()
+            reply = pickle.dumps(worker.obey(method, pickle.loads(order)))
+            seconds.append(time.process_time() - before)
+            results.append(pickle.loads(reply))
+        self._spent.update(region=sum(seconds), slowest=max(seconds))
+        return results
+
+
+def profile_steps(folder: Path, warm_up: int, steps: int, ranks: int) -> dict[str, float]:
     """CPU seconds per step in each part, the yardstick beside them, and the peak memory of a run with checkpoints."""
-    plan, worker = read_plan(folder), Worker(communicator())
-    run = Run(plan, worker)
     spent: Counter[str] = Counter()
+    plan, worker = read_plan(folder), Worker(communicator()) if ranks == 1 else RanksInTurn(ranks, spent)
+    run = Run(plan, worker)
     time_calls(run, "advance", spent, "total")
     time_calls(run.model.dynamics, "step", spent, "dynamics")
-    time_calls(*((plan.network, "step") if plan.network else (worker, "call")), spent, "region")
+    if ranks == 1:
+        time_calls(*((plan.network, "step") if plan.network else (worker, "call")), spent, "region")
     for _ in range(warm_up):
         run.advance()
     spent.clear()
@@ -84,30 +104,10 @@ def profile_steps(folder: Path, warm_up: int, steps: int) -> dict[str, float]:
             raise RuntimeError(f"the run blew up: {blowup}")
     result = {label: seconds / steps for label, seconds in spent.items()}
     result["yardstick"] = (yardstick + yardstick_seconds()) / 2
-    if not plan.network and plan.grid.ncol >= 16 * MANY_RANKS:
-        result["exchange"] = exchange_seconds(run, plan)
-    run.finish(run.step, lambda: False)
+    with contextlib.redirect_stdout(None):
+        run.finish(run.step, lambda: False)
     result["megabytes"] = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
     return result
-
-
-def exchange_seconds(run: Run, plan: Any) -> float:
-    """What rank 0 spends in a step on splitting, pickling and joining the columns of many ranks."""
-    fields, shares = run.model.fields, share_columns(plan.grid, MANY_RANKS)
-    outputs = ("NNDT", "NNDQ", "QRL", "QRS", "CLOUD", "CLDLIQ", "CLDICE", "PRECT", "FSNT", "FSNS", "FLNT", "FLNS")
-    replies = [pickle.dumps({name: fields[name].take(share, -1) for name in outputs}) for share in shares]
-
-    class Absent:
-        ranks = MANY_RANKS
-
-        def call(self, method: str, arguments: Any) -> list[Any]:
-            for rank in range(self.ranks):
-                pickle.dumps(arguments(rank))
-            return [pickle.loads(reply) for reply in replies]
-
-    physics = ReferencePhysics(plan.settings, plan.grid, Absent())
-    inputs = fields | {"PMID": fields["T"], "PINT": plan.grid.interface_pressure(fields["PS"])}
-    return median_seconds(lambda: physics.step(inputs), 5)
 
 
 def launch(folder: Path, steps: int, *launcher: str) -> tuple[float, float]:
@@ -118,17 +118,18 @@ def launch(folder: Path, steps: int, *launcher: str) -> tuple[float, float]:
     return time.monotonic() - wall, sum(after[:2]) - sum(before[:2])
 
 
-def report_steps(root: Path, keys: str, columns: int, warm_up: int, steps: int) -> None:
+def report_steps(root: Path, keys: str, columns: int, warm_up: int, steps: int, ranks: int = 1) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
-        spent = fresh_process.submit(profile_steps, make_case(root, keys), warm_up, steps).result()
+        spent = fresh_process.submit(profile_steps, make_case(root, keys), warm_up, steps, ranks).result()
     serial = spent["total"] - spent["region"]
     parts = {name: spent[name] for name in ("total", "dynamics", "region")} | {"rest": serial - spent["dynamics"]}
     print("  yardsticks:", ", ".join(f"{k} {v / columns / spent['yardstick']:.3f}" for k, v in parts.items()))
     print(f"  {spent['total'] * 1e3:.1f} ms a step, yardstick {spent['yardstick'] * 1e6:.1f} us")
     print(f"  peak memory {spent['megabytes']:.0f} MB, share outside the emulated region {serial / spent['total']:.2%}")
-    if "exchange" in spent:
-        speedup = spent["total"] / (serial + spent["exchange"] + spent["region"] / MANY_RANKS)
-        print(f"  predicted on {MANY_RANKS} ranks: {speedup:.0f}x, with {spent['exchange'] * 1e3:.0f} ms of exchange")
+    if ranks > 1:
+        predicted, imbalance = serial + spent["slowest"], spent["slowest"] * ranks / spent["region"]
+        print(f"  predicted on {ranks} ranks: {predicted * 1e3:.0f} ms a step, {spent['total'] / predicted:.2f}x")
+        print(f"  the slowest rank takes {imbalance:.2f} times the mean", flush=True)
 
 
 def report_start(root: Path, keys: str) -> None:
@@ -153,6 +154,7 @@ def report_ranks(root: Path, keys: str, steps: int) -> None:
 @click.option("--initial", type=Path, default=Path(__file__).parents[1] / "namelists/initial/control.nc")
 @click.option("--reference-steps", default=4, show_default=True, help="Timed steps of a reference run.")
 @click.option("--reference-warm-up", default=2, show_default=True, help="Steps before those.")
+@click.option("--predict-ranks", default=1, help="Time the shares of so many ranks of a reference run in turn.")
 @click.option("--set", "extra", default="", help="More namelist entries, such as crm_accel_factor=0.")
 def main(
     parts: tuple[str, ...],
@@ -160,6 +162,7 @@ def main(
     initial: Path,
     reference_steps: int,
     reference_warm_up: int,
+    predict_ranks: int,
     extra: str,
 ) -> None:
     """Time the PARTS (default: all) from a spun-up state. `ranks` needs two idle cores and uses the first grid."""
@@ -185,7 +188,7 @@ def main(
                     # Kernels load in the first step, so start-up is timed with a step of the smallest grid.
                     if nlat == latitudes[0]:
                         report_start(root, keys[part])
-                    report_steps(root, keys[part], 2 * nlat**2, reference_warm_up, reference_steps)
+                    report_steps(root, keys[part], 2 * nlat**2, reference_warm_up, reference_steps, predict_ranks)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from aquaplanet.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY, L
 from aquaplanet.dry_adjustment import adjust_dry
 from aquaplanet.forcing import sea_surface_temperature
 from aquaplanet.grid import Grid
+from aquaplanet.initial import read_initial
 from aquaplanet.surface import SurfaceFluxes, surface_fluxes
 
 KAPPA = GAS_CONSTANT_DRY / HEAT_CAPACITY_DRY
@@ -110,6 +111,19 @@ def test_spcam3_mixes_no_moisture_outside_the_emulated_region(spcam3_data):
     """The reason that this host's boundary layer acts on the wind alone."""
     real = real_step(spcam3_data, 2)
     np.testing.assert_allclose((real["NNQASP"] - real["NNQBSP"]) / DT, real["PHQ"], atol=2e-12)
+
+
+def test_boundary_layer_height_is_spcam3s(spcam3_data):
+    """The file's height is from the step before its state, which accounts for some scatter."""
+    path = spcam3_data / "initial/control_spun_up.nc"
+    *profiles, surface = (field.reshape(*field.shape[:-2], -1) for field in vars(read_initial(path)).values())
+    pressure, sea = GRID.midpoint_pressure(surface), sea_surface_temperature(GRID, "andkua", 0).ravel()
+    fluxes = surface_fluxes(*(profile[-1] for profile in profiles), pressure[-1], surface, sea, DT)
+    depth = mix_momentum(*profiles, pressure, GRID.interface_pressure(surface), fluxes, DT)
+    with netCDF4.Dataset(path) as data:
+        real = data["PBLH"][:].ravel()
+    assert depth.mean() == pytest.approx(real.mean(), rel=0.02)
+    assert np.sqrt(np.mean((depth - real) ** 2)) < 50
 
 
 def capped_mixed_layer(count):
