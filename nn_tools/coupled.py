@@ -1,6 +1,7 @@
 """Coupled errors of a run against a reference run, and the reference's own noise floor."""
 
 import math
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -80,14 +81,24 @@ def score_run(run: Path, reference: Path, *, spinup_days: float = 0) -> CoupledS
     )
 
 
-def zonal_mean(folder: Path, *, spinup_days: float = 0) -> tuple[HistoryGrid, np.ndarray, np.ndarray]:
-    """A run's grid, and its time-mean, zonal-mean temperature (K) and humidity (kg/kg), each (lev, lat)."""
+@dataclass(frozen=True)
+class ZonalMean:
+    grid: HistoryGrid
+    period: Period
+    temperature: np.ndarray  # (lev, lat), K
+    humidity: np.ndarray  # kg/kg
+
+
+def zonal_mean(folder: Path, *, period: Period | None = None, spinup_days: float = 0) -> ZonalMean:
+    """A run's zonal mean over `period` if it covers that, and otherwise over all that follows its spin-up."""
     tape = find_tape(folder)
     if tape is None:
         raise Refusal(f"{folder} has no history files")
     climate = read_climate(tape, 0)
-    mean = climate.mean(_settled_period(climate, folder, spinup_days))
-    return climate.grid, mean.temperature[..., -1], mean.humidity[..., -1]
+    if not (period and climate.covers(period)):
+        period = _settled_period(climate, folder, spinup_days)
+    mean = climate.mean(period)
+    return ZonalMean(climate.grid, period, mean.temperature[..., -1], mean.humidity[..., -1])
 
 
 def _settled_period(climate: Climate, folder: Path, spinup_days: float) -> Period:

@@ -1,5 +1,6 @@
 """Regrid a CAM initial or history file, keeping its mass, water and heat."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from cam_mods.errors import Refusal
 from cam_mods.files import published
+from cam_mods.layout import VerticalGrid, compute_features, parse_layout
 from nn_tools.history import HistoryFile
 from nn_tools.remap import GaussianGrid, Remap
 
@@ -15,6 +17,7 @@ SMALLEST_SIDE, LARGEST_SIDE = 4, 2048
 _SURFACE_PRESSURES = ("PS", "NNPSBSP", "NNPS")
 _WATER = ("Q", "CLDLIQ", "CLDICE")
 _SPECTRAL = ("T", "U", "V", "PS", "PHIS")
+_SHARING_PASSES = 6
 _TRUNCATIONS = ("ntrm", "ntrn", "ntrk")
 
 
@@ -82,35 +85,67 @@ def _define(old: Any, new: Any, remap: Remap) -> None:
 
 
 def _regrid_record(file: HistoryFile, new: Any, remap: Remap, record: int) -> None:
-    """Profiles are moved as amounts per area (value times layer thickness), which keeps their global integrals."""
-    old = file.dataset
-    # A spectral model rings at every step in its state, so a refined initial state is smooth. History is only averaged.
-    smooth = remap.refines and "time_bnds" not in file
-
-    def move(name: str, values: np.ndarray) -> np.ndarray:
-        if smooth and name in _WATER:
-            return remap.smooth_positive(np.maximum(values, 0))
-        if smooth and name in _SPECTRAL:
-            return remap.smooth(values, wind=name in ("U", "V"))
-        return remap.average(values)
-
-    thickness = None
-    if pressure := next((name for name in _SURFACE_PRESSURES if name in file), None):
-        surface = _read(file, pressure, record)
-        thickness = file.grid.thickness(surface), file.grid.thickness(move(pressure, surface))
-    for name, variable in old.variables.items():
+    moved = _Record(file, remap, record)
+    for name, variable in file.dataset.variables.items():
         if not _is_field(variable) or (record and "time" not in variable.dimensions):
             continue
-        values = _read(file, name, record)
-        if thickness and _axes(variable) == ["lev", "lat", "lon"]:
-            values = move(name, values * thickness[0]) / thickness[1]
-        else:
-            values = move(name, values)
+        values = moved.vapour() if name == "Q" and moved.is_initial_state else moved.field(name)
         stored = [dimension for dimension in variable.dimensions if dimension != "time"]
         values = values.transpose([_axes(variable).index(dimension) for dimension in stored])
         if new[name].dtype.kind in "iu":
             values = np.rint(values)
         new[name][_index(variable, record)] = np.ma.masked_invalid(values)
+
+
+class _Record:
+    """The fields of one record on the new grid, with lat and lon last."""
+
+    def __init__(self, file: HistoryFile, remap: Remap, record: int) -> None:
+        self.file, self.remap = file, remap
+        self.read = partial(_read, file, record=record)
+        self.is_initial_state = "time_bnds" not in file and all(name in file for name in ("T", "Q", "PS"))
+        self.thickness: list[np.ndarray] = []  # of the layers, before and after
+        if pressure := next((name for name in _SURFACE_PRESSURES if name in file), None):
+            self.surface = [self.read(pressure), self.field(pressure)]
+            self.thickness = [file.grid.thickness(surface) for surface in self.surface]
+
+    def field(self, name: str) -> np.ndarray:
+        """A profile is moved as an amount per area (value times layer thickness), which keeps its global integral."""
+        if self.thickness and _axes(self.file.dataset[name]) == ["lev", "lat", "lon"]:
+            return self._move(name, self.read(name) * self.thickness[0]) / self.thickness[1]
+        return self._move(name, self.read(name))
+
+    def _move(self, name: str, values: np.ndarray) -> np.ndarray:
+        """A spectral model rings at every step in its state, so a refined initial state is smooth."""
+        if self.is_initial_state and self.remap.refines:
+            if name in _WATER:
+                return self.remap.smooth_positive(np.maximum(values, 0))
+            if name in _SPECTRAL:
+                return self.remap.smooth(values, wind=name in ("U", "V"))
+        return self.remap.average(values)
+
+    def vapour(self) -> np.ndarray:
+        """Humidity that is supersaturated only where the source was. The excess is shared over its layer.
+
+        Saturation is exponential in temperature, so moving T and Q separately overshoots it beside fronts.
+        """
+        source = self.read("Q")
+        relative = source / self._saturation(self.read("T"), self.surface[0])
+        ceiling = np.maximum(self.remap.largest_nearby(relative), 1) * self._saturation(
+            self.field("T"), self.surface[1]
+        )
+        humidity = np.maximum(self.field("Q"), 0)
+        for _ in range(_SHARING_PASSES):
+            amount = np.minimum(humidity, ceiling) * self.thickness[1]
+            humidity = self.remap.rescale(amount, np.maximum(source * self.thickness[0], 0)) / self.thickness[1]
+        return humidity
+
+    def _saturation(self, temperature: np.ndarray, surface_pressure: np.ndarray) -> np.ndarray:
+        """In kg/kg. Relative humidity is linear in Q, so this is its inverse at Q = 1."""
+        grid, profile = self.file.grid, temperature.reshape(len(temperature), -1)
+        layout = parse_layout("RH", "DT, DQ", VerticalGrid(grid.hyai, grid.hybi, grid.p0))
+        relative = compute_features(layout, {"T": profile, "Q": np.ones_like(profile), "PS": surface_pressure.ravel()})
+        return 1 / relative.T.reshape(temperature.shape)
 
 
 def _axes(variable: Any) -> list[str]:

@@ -88,7 +88,7 @@ def _overlaps(source: GaussianGrid, target: GaussianGrid) -> "csr_array":
 
 
 class Remap:
-    """Moves arrays shaped (..., lat, lon) between two grids. Every method keeps Gaussian-weighted global means."""
+    """Moves arrays shaped (..., lat, lon) between two grids. Gaussian-weighted global means are kept."""
 
     def __init__(self, source: GaussianGrid, target: GaussianGrid) -> None:
         self.source, self.target = source, target
@@ -121,13 +121,19 @@ class Remap:
 
     def smooth_positive(self, values: np.ndarray) -> np.ndarray:
         """`smooth` for an amount of water: no cell falls below half of what the driest coarse cell nearby holds."""
-        from scipy.ndimage import minimum_filter
+        return self.rescale(np.maximum(self.smooth(values), -0.5 * self.largest_nearby(-values)), values)
 
-        driest = minimum_filter(values, size=3, mode=["nearest", "wrap"], axes=(-2, -1))
-        fine = np.maximum(self.smooth(values), 0.5 * self.average(driest))
-        wanted = values.mean(axis=-1) @ self.source.weights
-        held = fine.mean(axis=-1) @ self.target.weights
-        return fine * np.divide(wanted, held, out=np.zeros_like(held), where=held > 0)[..., None, None]
+    def largest_nearby(self, values: np.ndarray) -> np.ndarray:
+        """On the target grid, the largest value of a source cell and its eight neighbours."""
+        from scipy.ndimage import maximum_filter
+
+        return self.average(maximum_filter(values, size=3, mode=["nearest", "wrap"], axes=(-2, -1)))
+
+    def rescale(self, moved: np.ndarray, original: np.ndarray) -> np.ndarray:
+        """Multiply each layer of `moved` by the factor that gives it the global mean of `original`."""
+        wanted = original.mean(axis=-1) @ self.source.weights
+        held = moved.mean(axis=-1) @ self.target.weights
+        return moved * np.divide(wanted, held, out=np.zeros_like(held), where=held > 0)[..., None, None]
 
     def _interpolate(self, values: np.ndarray, wind: bool) -> np.ndarray:
         """Fourier series in longitude, and a cubic spline along the great circle through both poles."""

@@ -45,7 +45,7 @@ def score(case: Path, reference: Path, spinup_days: float, as_json: bool) -> Non
     if as_json:
         click.echo(json.dumps(result.to_dict() | {"state": state, "days_survived": days}, indent=2))
         return
-    click.echo(f"{case}: {days:.4g} days survived" + (f", {state}" if state else ""))
+    click.echo(f"Days survived: {days:.4g}" + (f" ({state})" if state else ""))
     if result.windows:
         click.echo(f"{'RMSE':<34}{'error':>9}{'noise floor':>13}")
         for label, name, scale in (

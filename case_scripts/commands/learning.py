@@ -95,7 +95,6 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     "--output-scaling",
     type=click.Choice(["paper", "std"]),
     default="paper",
-    show_default=True,
     help="Scale the outputs by 1004 and 2.5e6, or each by its standard deviation.",
 )
 def preprocess(
@@ -148,7 +147,7 @@ def preprocess(
 @click.command()
 @click.argument("dataset", type=EXISTING)
 @click.option("--out", required=True, type=NEW, metavar="DIR", help="The folder that gets one bundle per trial.")
-@click.option("--trials", type=COUNT, default=1, show_default=True, metavar="N", help="Networks to draw and train.")
+@click.option("--trials", type=COUNT, default=1, metavar="N", help="Networks to draw and train.")
 @click.option("--first", type=click.IntRange(min=0), default=0, metavar="N", help="The number of the first trial.")
 @click.option("--epochs", type=COUNT, metavar="N", help="The most epochs per trial.  [default: 100]")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of the search.  [default: 0]")
@@ -186,9 +185,9 @@ def train(
         with progress_bar("Fitting") as progress:
             results = [fit_linear(dataset, out, progress=progress)]
     else:
+        settings = _training_settings(values, assignments)
         from nn_tools import training
 
-        settings = _training_settings(values, assignments)
         with progress_bar("Training") as progress:
             results = training.train(dataset, out, trials, settings, first=first, threads=threads, progress=progress)
     for trial in results:
@@ -204,15 +203,19 @@ def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> 
     from case_scripts.toml_files import validated
     from nn_tools.search import TrainingSettings
 
+    space: dict[str, Any] = {}
+    values = values | {"space": space}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise Refusal(f"--set {assignment}: write KEY=VALUE")
+        if not equals or key == "space":
+            raise Refusal(f"--set {assignment}: write KEY=VALUE, such as loss=mae or space.width=[64,128]")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:  # a bare word, or a list of them
             value = [word.strip() for word in text[1:-1].split(",")] if text.startswith("[") else text
-        table = values.setdefault("space", {}) if key.startswith("space.") else values
+        table = space if key.startswith("space.") else values
+        if key.removeprefix("space.") in table:
+            raise Refusal(f"the training setting {key} is given twice")
         table[key.removeprefix("space.")] = value
     return validated(TrainingSettings, values, "training settings")
 

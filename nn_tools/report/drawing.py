@@ -24,6 +24,8 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
+    "figure.constrained_layout.hspace": 0.06,
+    "figure.constrained_layout.wspace": 0.05,
     "legend.frameon": False,
     "text.parse_math": False,  # a dollar sign in a name stays a dollar sign
     "svg.hashsalt": "hybridcam",  # the same records give the same page
@@ -90,7 +92,7 @@ def scatter(panel: Axes, study: Study, points: Callable[[Sequence[NetworkResult]
     drawn = np.hstack([np.empty((2, 0)), *pairs.values()])
     crowded = drawn.shape[1] > _MOST_VECTOR_POINTS
     for name, xy in pairs.items():
-        size, alpha = (2.6, 0.6) if crowded else (5.5, 0.85)
+        size, alpha = float(np.interp(drawn.shape[1], [20, 200, 1000], [6.5, 4, 2.6])), 0.7 if crowded else 0.85
         panel.plot(*xy, linestyle="", markersize=size, alpha=alpha, mew=0, rasterized=crowded, **look(study, name))
     return drawn
 
@@ -113,6 +115,18 @@ def fit_scale(panel: Axes, which: str, values: Any, ticks: int = 6) -> None:
     axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 1))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
+
+
+def fit_errors(panel: Axes, errors: np.ndarray, ticks: int = 6, keep: float = 0) -> None:
+    """Scale the y axis for the bulk of a large search and for `keep`, and count the poor networks above it."""
+    top = max(1.5 * np.nanpercentile(errors, 90), 1.1 * keep)
+    above = np.count_nonzero(errors > top) if errors.size > _MOST_VECTOR_POINTS else 0
+    fit_scale(panel, "y", np.append(np.minimum(errors, top) if above else errors, keep or np.nan), ticks)
+    if above:
+        panel.set_ylim(0.9 * np.nanmin(errors), top)
+        panel.text(
+            1, 1, f"{above} above the axis", transform=panel.transAxes, ha="right", va="bottom", color=GREY, size=7.5
+        )
 
 
 def say_empty(panel: Axes, reason: str) -> None:

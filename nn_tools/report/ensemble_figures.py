@@ -14,7 +14,7 @@ from nn_tools.report.drawing import CLIMATE_NAMES, STATES, TENDENCIES, Quantity
 from nn_tools.report.paper_figures import r2_text
 from nn_tools.results import CLIMATES, NetworkResult, Study
 
-FEWEST_FOR_TRENDS = 6  # networks
+FEWEST_FOR_FIGURE, FEWEST_FOR_LINES = 6, 60  # networks, for the hyperparameters
 Measure = Callable[[list[NetworkResult]], np.ndarray]
 
 
@@ -96,13 +96,15 @@ def hyperparameters(study: Study) -> Figure | None:
         "Coupled RMSE at +4K (K)": lambda networks: statistics.coupled_errors(networks, "plus4k", "temperature"),
     }
     measures = {label: measure for label, measure in measures.items() if not np.isnan(measure(trained)).all()}
-    if len(trained) < FEWEST_FOR_TRENDS or not varied or not measures:
+    if len(trained) < FEWEST_FOR_FIGURE or not varied or not measures:
         return None
     figure, axes = drawing.panels(len(varied), len(measures), 0.6 + 1.45 * len(varied), sharex="row", sharey="col")
     for row, (key, found) in zip(axes, varied.items(), strict=True):
         categories = sorted(found, key=str) if any(isinstance(value, str | bool) for value in found) else None
         for panel, measure in zip(row, measures.values(), strict=True):
-            drawing.scatter(panel, study, partial(_against_setting, key, categories, measure))
+            points = drawing.scatter(panel, study, partial(_against_setting, key, categories, measure))
+            if points.shape[1] >= FEWEST_FOR_LINES:
+                _trend(panel, *points, np.mean if measure is _days_survived else np.median, bool(categories))
             panel.set_xlabel(key.replace("_", " ").capitalize(), labelpad=1)
         if categories:
             row[0].set_xticks(range(len(categories)), [_category_name(value) for value in categories])
@@ -111,9 +113,17 @@ def hyperparameters(study: Study) -> Figure | None:
             drawing.fit_scale(row[0], "x", list(found) if "rate" in key else [], ticks=4)
     for panel, (label, measure) in zip(axes[0], measures.items(), strict=True):
         panel.set_title(label)
-        drawing.fit_scale(panel, "y", [] if measure is _days_survived else measure(trained), ticks=3)
+        if measure is not _days_survived:
+            drawing.fit_errors(panel, measure(trained), ticks=4)
     drawing.add_legend(figure, study)
     return figure
+
+
+def _trend(panel: Axes, x: np.ndarray, y: np.ndarray, summary: Callable, categories: bool) -> None:
+    """A summary of each category, or of each of six equally full bins."""
+    groups = np.rint(x) if categories else np.searchsorted(np.quantile(x, np.arange(1, 6) / 6), x)
+    points = np.array([(np.median(x[groups == group]), summary(y[groups == group])) for group in np.unique(groups)])
+    panel.plot(*points.T, color="black", linestyle="" if categories else "-", marker="o", markersize=3, linewidth=1.2)
 
 
 def _days_survived(networks: list[NetworkResult]) -> np.ndarray:

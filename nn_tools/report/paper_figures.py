@@ -24,15 +24,17 @@ def offline_errors(study: Study) -> Figure:
         if not errors.size:
             drawing.say_empty(panel, "No network has been tested yet")
             continue
-        for name in study.configurations:
+        baselines = []
+        for index, name in enumerate(study.configurations):
             baseline = tendency.scale * statistics.baseline_error(study, name, climate, tendency.key)
             if not math.isnan(baseline):
-                panel.axhline(baseline, color=drawing.look(study, name)["color"], linestyle="--", linewidth=1)
-                errors = np.append(errors, baseline)
-        drawing.fit_scale(panel, "y", errors)
+                dashes = (3 * index, (6, 6))  # staggered, so that equal baselines both show
+                panel.axhline(baseline, color=drawing.look(study, name)["color"], linestyle=dashes, linewidth=1.1)
+                baselines.append(baseline)
+        drawing.fit_errors(panel, errors, keep=max(baselines, default=0))
         margin = max(0.5, 0.02 * ranks.max())
         panel.set(xlabel="Rank by validation error", xlim=(1 - margin, ranks.max() + margin))
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        panel.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     drawing.add_legend(figure, study, **{"Linear regression": "--"})
     return figure
 
@@ -74,7 +76,7 @@ def _histogram(panel: Axes, study: Study, climate: str, state: Quantity) -> None
         panel.axvline(floor, color=GREY, linestyle=":", linewidth=1.2)
     drawing.fit_scale(panel, "x", shown)
     panel.set_ylim(0, 1.1 * below.max())
-    panel.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    panel.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
 
 
 def climate_against_climate(study: Study) -> Figure:

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from cam_mods.errors import Refusal
-from nn_tools.coupled import zonal_mean
+from nn_tools.climate import Period
+from nn_tools.coupled import ZonalMean, zonal_mean
 from nn_tools.history import HistoryGrid
 from nn_tools.report.statistics import best_networks
-from nn_tools.results import CLIMATES, NetworkResult, Study
+from nn_tools.results import NetworkResult, Study
 
 ByClimate = dict[str, np.ndarray]  # temperature and humidity, (2, lev, lat)
 
@@ -27,26 +28,31 @@ class ZonalMeans:
         assert self.grid is not None
         return (self.grid.hyam + self.grid.hybm) * self.grid.p0 / 100
 
-    def read(self, folders: dict[str, Path], spinup_days: float = 0) -> ByClimate:
+    def read(self, folder: Path, period: Period | None = None, spinup_days: float = 0) -> ZonalMean | None:
         """History that has been deleted or damaged costs the report one panel, and is named there."""
-        means = {}
-        for climate, folder in folders.items():
-            try:
-                grid, *fields = zonal_mean(folder, spinup_days=spinup_days)
-                self.grid = self.grid or grid
-                if not (grid.same_levels(self.grid) and grid.lat.size == self.grid.lat.size):
-                    raise Refusal(f"{folder} is on another grid than the reference")
-                means[climate] = np.array(fields)
-            except Refusal as refusal:
-                self.problems.append(str(refusal))
-        return means
+        try:
+            mean = zonal_mean(folder, period=period, spinup_days=spinup_days)
+            self.grid = self.grid or mean.grid
+            if not (mean.grid.same_levels(self.grid) and mean.grid.lat.size == self.grid.lat.size):
+                raise Refusal(f"{folder} is on another grid than the other runs")
+        except Refusal as refusal:
+            self.problems.append(str(refusal))
+            return None
+        return mean
 
 
 def read_zonal_means(study: Study) -> ZonalMeans:
-    means = ZonalMeans()
-    means.reference = means.read(study.references, study.spinup_days)
-    for network in best_networks(study):
-        runs = {climate: network.coupled.get(climate) for climate in CLIMATES if climate in means.reference}
-        if found := means.read({key: run.history for key, run in runs.items() if run and run.survived and run.history}):
-            means.networks.append((network, found))
+    """As for the scores, a reference is averaged over the coupled runs' period if it covers that."""
+    means = ZonalMeans(networks=[(network, {}) for network in best_networks(study)])
+    for climate, folder in study.references.items():
+        found, period = [], None
+        for network, climates in means.networks:
+            run = network.coupled.get(climate)
+            if run and run.survived and run.history and (mean := means.read(run.history)):
+                found.append((climates, mean))
+                period = mean.period
+        if reference := means.read(folder, period, study.spinup_days):
+            for climates, mean in [(means.reference, reference), *found]:
+                climates[climate] = np.array([mean.temperature, mean.humidity])
+    means.networks = [(network, climates) for network, climates in means.networks if climates]
     return means

@@ -1,7 +1,7 @@
 """Latitude-pressure sections of the best networks' biases and of their response to warming."""
 
 import numpy as np
-from matplotlib.colors import BoundaryNorm
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -41,14 +41,17 @@ def _sections(means: ZonalMeans, columns: list[Column], labels: list[str]) -> Fi
         fields = [None if (both := column[pair]) is None else state.scale * both[index] for _, column in columns]
         # The thin stratospheric layers would otherwise set the colours for a plot in which they hardly show.
         largest = np.percentile([np.abs(field[means.pressure > 100]) for field in fields if field is not None], 99)
-        levels = np.asarray(MaxNLocator(12, symmetric=True).tick_values(-largest - 1e-9, largest + 1e-9))
-        colours = {"cmap": _COLOUR_MAPS[index], "norm": BoundaryNorm(levels, 256, extend="both")}
+        levels = np.asarray(
+            MaxNLocator(16, steps=[1, 2, 5, 10], symmetric=True).tick_values(-largest - 1e-3, largest + 1e-3)
+        )
+        colours = colormaps[_COLOUR_MAPS[index]](np.linspace(0, 1, levels.size + 1))
+        colours[levels.size // 2 : levels.size // 2 + 2] = 1  # white on both sides of zero
         for panel, field in zip(row, fields, strict=True):
             panel.spines[:].set_visible(True)
             if field is None:
                 panel.text(0, 500, "No completed run", ha="center", color=drawing.GREY, style="italic")
             else:
-                filled = panel.contourf(means.grid.lat, means.pressure, field, levels, extend="both", **colours)
+                filled = panel.contourf(means.grid.lat, means.pressure, field, levels, extend="both", colors=colours)
         figure.colorbar(filled, ax=row, label=f"{state.name}\n{labels[pair]} ({state.units})", pad=0.015, aspect=12)
         row[0].set_ylabel("Pressure (hPa)")
     for panel, (title, _) in zip(axes[0], columns, strict=True):

@@ -195,4 +195,4 @@ def test_real_spcam3_history_against_an_independent_calculation(spcam3_data, run
     score = score_run(run, reference)
     found = [score.temperature, score.humidity, score.zonal_temperature, score.zonal_humidity]
     assert found == approx(columns + zonal, rel=1e-5)
-    np.testing.assert_allclose(zonal_mean(reference)[1], means[1][0].mean(axis=2), rtol=1e-6)
+    np.testing.assert_allclose(zonal_mean(reference).temperature, means[1][0].mean(axis=2), rtol=1e-6)

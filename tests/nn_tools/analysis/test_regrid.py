@@ -25,6 +25,14 @@ def read(path, name):
         return np.moveaxis(values, file[name].dimensions.index("lat") - 1, -2)
 
 
+def relative_humidity(path):
+    """Over water (Bolton 1980), below 200 hPa."""
+    with netCDF4.Dataset(path) as file:
+        pressure = file["hyam"][:][:, None, None] * 1e5 + file["hybm"][:][:, None, None] * read(path, "PS")
+    celsius = read(path, "T") - 273.15
+    return (read(path, "Q") * pressure / (0.622 * 611.2 * np.exp(17.67 * celsius / (celsius + 243.5))))[12:]
+
+
 def integral(path, name, pressure="PS"):
     with netCDF4.Dataset(path) as file:
         thickness = np.diff(file["hyai"][:])[:, None, None] * 1e5
@@ -75,6 +83,7 @@ def test_a_real_initial_state_keeps_mass_water_and_heat(spcam3_data, tmp_path, s
     for name in ("T", "Q", "CLDLIQ", "CLDICE", "U"):
         assert integral(target, name) == approx(integral(source, name), rel=1e-9, abs=1e-12)
     assert read(target, "Q").min() > 0 and read(target, "CLDLIQ").min() >= 0
+    assert relative_humidity(target).max() < 1.02 * relative_humidity(source).max()
     assert read(target, "CLOUD").max() < 1.01
     with netCDF4.Dataset(source) as old, netCDF4.Dataset(target) as new:
         assert {name: v.dimensions for name, v in new.variables.items()} == {
