@@ -12,8 +12,6 @@ from nn_tools.training_set import Progress, TrainingSet, require_vacant
 from nn_tools.trials import Trial, read_trial
 
 _ROWS_PER_PIECE = 4096
-# Directions in which the inputs vary less than 1e-5 of the most are rounding: ozone's 30 levels on 16 latitudes, say.
-_LEAST_VARIANCE = 1e-10
 
 
 def fit_linear(dataset: Path, out: Path, *, progress: Progress | None = None) -> Trial:
@@ -33,7 +31,8 @@ def fit_linear(dataset: Path, out: Path, *, progress: Progress | None = None) ->
             done += len(x)
             if progress:
                 progress(done, sum(data.samples.values()))
-    solution = np.linalg.lstsq(products["train"][:n, :n], products["train"][:n, n:], rcond=_LEAST_VARIANCE)[0]
+    # The inputs may be dependent: ozone has 30 levels, but on a coarse grid fewer latitudes.
+    solution = np.linalg.lstsq(products["train"][:n, :n], products["train"][:n, n:])[0]
     to_error = np.vstack([solution, -np.eye(data.layout.n_outputs)]) * scaling.spread
 
     def mse(split: str) -> float | None:

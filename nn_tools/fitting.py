@@ -4,6 +4,7 @@ import json
 import math
 import time
 import zipfile
+from itertools import batched, starmap
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from cam_mods.errors import Refusal
 from cam_mods.files import published
-from nn_tools.learner import Learner
+from nn_tools.learner import Learner, steps_per_call
 from nn_tools.rows import in_order, shuffled
 from nn_tools.scaling import Scaling
 from nn_tools.search import Budget, Hyperparameters, TrainingSettings
@@ -19,7 +20,6 @@ from nn_tools.training_set import Progress, TrainingSet
 
 _CHECKPOINT_FORMAT = 1
 _VALIDATION_ROWS = 1024
-_STEPS_BETWEEN_CHECKS = 64  # Looking at the loss makes the host wait for a GPU.
 
 
 class Fit:
@@ -68,17 +68,24 @@ class Fit:
         budget, random = self.budget, self._random(len(self.epochs) + 1)
         done = len(self.epochs) * budget.steps_per_epoch
         steps = min(budget.steps_per_epoch, budget.steps - done)
-        losses = []
-        for step, rows in enumerate(shuffled(self._dataset.rows("train"), budget.batch_size, steps, random), done + 1):
-            rate = self.learner.design.learning_rate
-            if self._settings.schedule == "cosine":
-                rate *= (1 + math.cos(math.pi * (step - 1) / budget.steps)) / 2
-            losses.append(self.learner.learn(*self._scaling.apply(*rows), step, rate, random))
-            if step % _STEPS_BETWEEN_CHECKS == 0 and not math.isfinite(losses[-1]):
+        rows = shuffled(self._dataset.rows("train"), budget.batch_size, steps, random)
+        losses: list[Any] = []
+        for batches in batched(starmap(self._scaling.apply, rows), steps_per_call(budget.batch_size)):
+            # The last call's loss is read only now, so that a GPU works while these batches are being prepared.
+            if losses and not math.isfinite(losses[-1]):
                 break
+            rates = [self._rate(done + i) for i in range(len(batches))]
+            losses.append(self.learner.learn(batches, done + 1, rates, random))
+            done += len(batches)
             if progress:
-                progress(step, budget.steps)
-        return sum(map(float, losses)) / len(losses)
+                progress(done, budget.steps)
+        return sum(map(float, losses)) / steps
+
+    def _rate(self, steps_done: int) -> float:
+        rate = self.learner.design.learning_rate
+        if self._settings.schedule == "cosine":
+            return rate * (1 + math.cos(math.pi * steps_done / self.budget.steps)) / 2
+        return rate
 
     def _validate(self) -> dict[str, float]:
         squared = absolute = 0.0

@@ -1,5 +1,6 @@
-"""A network in training: its weights, its optimiser's state, and the one compiled step that advances both."""
+"""A network in training: its weights, its optimiser's state, and the compiled step that advances both."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,15 @@ from nn_tools.scaling import Scaling
 from nn_tools.search import Hyperparameters
 
 Arrays = dict[str, np.ndarray]
+Batch = tuple[np.ndarray, np.ndarray]  # normalised inputs, and targets for z
 
 _NORM_EPSILON = 1e-3  # Keras's default, and the only value FKB knows
+_UPSTREAM_SPREAD = 0.05  # of the initial weights that Keras calls "normal"
+
+
+def steps_per_call(batch_size: int) -> int:
+    """A call into TensorFlow costs milliseconds, as much as a small batch does, so each takes several steps."""
+    return min(64, max(1, 16384 // batch_size))
 
 
 class Learner:
@@ -24,12 +32,15 @@ class Learner:
         # The error in z, weighted by these, is the unweighted error in scaled outputs.
         self._loss_weights = (scaling.spread ** (2 if loss == "mse" else 1)).astype(np.float32)
         initial = _initial_weights(design, scaling.varying_inputs.size, scaling.spread.size, random)
+        if not scaling.standardised:
+            last = initial[f"kernel_{design.hidden_layers}"]
+            last += random.normal(0, _UPSTREAM_SPREAD, last.shape) * scaling.varying_outputs
         self._trained = [name for name in initial if not name.startswith(("mean", "variance"))]
         self._weights = list(initial)
         for name in self._trained:
             initial[f"momentum_{name}"] = initial[f"square_{name}"] = np.zeros_like(initial[name])
         self._state = {name: tf.Variable(values) for name, values in initial.items()}
-        self._compiled_step = tf.function(self._step, jit_compile=True, autograph=False)
+        self._compiled_steps = tf.function(self._steps, jit_compile=True, autograph=False)
 
     def state(self) -> Arrays:
         """Everything that the next step depends on."""
@@ -42,14 +53,24 @@ class Learner:
         for name, values in arrays.items():
             self._state[name].assign(values)
 
-    def learn(self, x: np.ndarray, z: np.ndarray, step: int, rate: float, random: np.random.Generator) -> Any:
-        """Take optimiser step `step`, counted from 1. The batch's loss stays on the device until it is asked for."""
-        coefficients = OPTIMIZERS[self.design.optimizer](step, rate)
-        # Batch norm's averages span 100 steps as in Keras, or less of a run so young that those would be stale.
-        renewal = max(0.01, 10 / (step + 9))
-        sample_keys = random.integers(2**32, size=(len(x), 1), dtype=np.uint32)
-        unit_keys = random.integers(2**32, size=(self.design.hidden_layers, self.design.width), dtype=np.uint32) | 1
-        return self._compiled_step(x, z, np.array([*coefficients, renewal], np.float32), sample_keys, unit_keys)
+    def learn(
+        self, batches: Sequence[Batch], first_step: int, rates: Sequence[float], random: np.random.Generator
+    ) -> Any:
+        """One optimiser step per batch, for at most `steps_per_call` batches. Steps are counted from 1.
+
+        The sum of the batches' losses stays on the device until it is asked for.
+        """
+        design, size = self.design, len(batches[0][0])
+        room = steps_per_call(size)  # Fixed shapes mean that the step is compiled once.
+        x, z = (np.stack([*part, *[part[0]] * (room - len(part))]) for part in zip(*batches, strict=True))
+        numbers = np.zeros((room, len(Coefficients._fields) + 1), np.float32)
+        for i, rate in enumerate(rates):
+            step = first_step + i
+            # Batch norm's averages span 100 steps as in Keras, or less of a run so young that those would be stale.
+            numbers[i] = *OPTIMIZERS[design.optimizer](step, rate), max(0.01, 10 / (step + 9))
+        sample_keys = random.integers(2**32, size=(room, size, 1), dtype=np.uint32)
+        unit_keys = random.integers(2**32, size=(room, design.hidden_layers, design.width), dtype=np.uint32) | 1
+        return self._compiled_steps(np.array(len(batches), np.int32), x, z, numbers, sample_keys, unit_keys)
 
     def errors(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The error of each scaled output, without dropout and with batch norm's averages."""
@@ -68,6 +89,12 @@ class Learner:
                 x = dropout(x, design.dropout, keys[0], keys[1][i])
         last = design.hidden_layers
         return x @ state[f"kernel_{last}"] + state[f"bias_{last}"], statistics
+
+    def _steps(self, count: Any, *stacks: Any) -> Any:
+        def advance(i: Any, total: Any) -> tuple[Any, Any]:
+            return i + 1, total + self._step(*(stack[i] for stack in stacks))
+
+        return tf.while_loop(lambda i, _: i < count, advance, (0, 0.0))[1]
 
     def _step(self, x: Any, z: Any, numbers: Any, sample_keys: Any, unit_keys: Any) -> Any:
         *rule, renewal = tf.unstack(numbers)

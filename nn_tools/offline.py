@@ -108,11 +108,12 @@ class _Group:
         self._truth.add(truth, weights)
         features = compute_features(self._layout, columns)
         for member in self._members.values():
-            predicted = scatter_outputs(self._layout, member.network.predict(features))
+            outputs, outside = member.network.evaluate(features)
+            predicted = scatter_outputs(self._layout, outputs)
             with np.errstate(invalid="ignore"):  # A network that overflows is reported with no figures.
                 errors = np.stack([predicted[name] for name in _TENDENCIES]).reshape(truth.shape) - truth
                 member.errors.add(errors, weights)
-            member.out_of_range += float(member.network.share_out_of_range(features).mean())
+            member.out_of_range += float(outside.mean())
 
     def results(self, records: list[Record]) -> dict[int, dict[str, Any]]:
         source, grid = self._source, self._source.grid

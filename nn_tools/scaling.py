@@ -15,6 +15,7 @@ _LEAST_SPREAD = 1e-12  # in scaled units; its square still has a reciprocal in f
 
 class Scaling:
     def __init__(self, dataset: TrainingSet, standardised: bool = True) -> None:
+        self.standardised = standardised
         self.varying_inputs = dataset.input_moments.std > 0
         self._input_mean = dataset.input_mean
         self._input_factor = self.varying_inputs / dataset.input_scale
