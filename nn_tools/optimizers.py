@@ -42,7 +42,7 @@ def adam(step: int, rate: float) -> Coefficients:
 def radam(step: int, rate: float, beta1: float = 0.9, beta2: float = 0.999) -> Coefficients:
     """Liu et al. (2020): momentum alone until v rests on enough steps, then Adam with its variance rectified.
 
-    Like the authors' code and PyTorch, this switches at rho > 5; the paper's algorithm says 4, one step earlier.
+    Like PyTorch, this switches at rho > 5, which is step 6.
     """
     longest = 2 / (1 - beta2) - 1
     rho = longest - 2 * step * beta2**step / (1 - beta2**step)

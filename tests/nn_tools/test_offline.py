@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.made_up_history import truth, write_history
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
@@ -13,7 +14,6 @@ from cam_mods.layout import parse_layout
 from cam_mods.levels import CAM_LEVELS
 from nn_tools import offline
 from nn_tools.offline import evaluate, find_bundles
-from tests.nn_tools.made_up_history import truth, write_history
 
 
 def passing(path, inputs, outputs, factor=1.0, grid=CAM_LEVELS):

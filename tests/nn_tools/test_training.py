@@ -10,6 +10,7 @@ import pytest
 from pydantic import ValidationError
 from scipy import stats
 
+from benchmarks.made_up_history import write_history
 from cam_mods.bundle import Network, read_bundle
 from cam_mods.errors import Refusal
 from nn_tools.baseline import fit_linear
@@ -22,7 +23,6 @@ from nn_tools.search import Budget, SearchSpace, TrainingSettings, draw_trial
 from nn_tools.training import train, train_trial
 from nn_tools.training_set import preprocess
 from nn_tools.trials import find_bundles
-from tests.nn_tools.made_up_history import write_history
 
 
 def small(space=(), **options):

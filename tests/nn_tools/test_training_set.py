@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from benchmarks.made_up_history import truth, write_history
 from cam_mods.bundle import Network
 from cam_mods.errors import Refusal
 from nn_tools import rows
@@ -13,7 +14,6 @@ from nn_tools.moments import MomentSums
 from nn_tools.offline import evaluate
 from nn_tools.samples import Window
 from nn_tools.training_set import TrainingSet, preprocess
-from tests.nn_tools.made_up_history import truth, write_history
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,14 @@
 """Small CAM history files whose every value is a known function of the time step, for tests and benchmarks."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import netCDF4
 import numpy as np
 
 from cam_mods.levels import CAM_LEVELS
+
+Shape = tuple[int, int]
 
 UNITS = {
     "K": "NNTBSP NNTASP NNTBP",
@@ -18,11 +23,11 @@ UNITS = {
 }
 
 
-def truth(step, shape=(4, 8), warming=0.0):
+def truth(step: int, shape: Shape = (4, 8), warming: float = 0.0) -> dict[str, np.ndarray]:
     """A step's variables. The top level's wind and moistening are constant; the rest of the physics is learnable."""
     random = np.random.default_rng(step)
 
-    def noise(*levels):
+    def noise(*levels: int) -> np.ndarray:
         return random.uniform(-1, 1, (*levels, *shape)).astype(np.float32)
 
     depth = np.linspace(0, 1, 30, dtype=np.float32)[:, None, None]
@@ -43,7 +48,7 @@ def truth(step, shape=(4, 8), warming=0.0):
     }
 
 
-def _fields(step, shape, warming, paper_names):
+def _fields(step: int, shape: Shape, warming: float, paper_names: bool) -> dict[str, np.ndarray]:
     now = truth(step, shape, warming)
     fields = {name: now[name] for name in ("SOLIN", "COSZRS", "O3VMR")}
     if paper_names:
@@ -57,16 +62,16 @@ def _fields(step, shape, warming, paper_names):
 
 
 def write_history(
-    path,
-    steps,
+    path: Path,
+    steps: Sequence[int],
     *,
-    case="control",
-    shape=(4, 8),
-    warming=0.0,
-    paper_names=False,
-    order=("time", "lev", "lat", "lon"),
-    file_format="NETCDF3_64BIT_OFFSET",
-):
+    case: str = "control",
+    shape: Shape = (4, 8),
+    warming: float = 0.0,
+    paper_names: bool = False,
+    order: Sequence[str] = ("time", "lev", "lat", "lon"),
+    file_format: str = "NETCDF3_64BIT_OFFSET",
+) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     sines, weights = np.polynomial.legendre.leggauss(shape[0])
     units = {name: unit for unit, names in UNITS.items() for name in names.split()}
