@@ -7,22 +7,11 @@ import numpy as np
 
 from aquaplanet.constants import REFERENCE_PRESSURE
 from cam_mods.errors import Refusal
+from cam_mods.levels import CAM_LEVELS
 
 # Pressure at an interface is HYAI * REFERENCE_PRESSURE + HYBI * surface pressure.
-# fmt: off
-HYAI = np.array([
-    0.0022552, 0.0050317, 0.0101579, 0.0185553, 0.0306691, 0.0458675, 0.0633235, 0.0807014, 0.0949410, 0.1116932,
-    0.1314013, 0.1545868, 0.1818634, 0.1745980, 0.1660507, 0.1559952, 0.1441654, 0.1302483, 0.1138756, 0.0946139,
-    0.0753445, 0.0576589, 0.0427346, 0.0316427, 0.0252212, 0.0191967, 0.0136180, 0.0085311, 0.0039788, 0.0, 0.0,
-])
-HYBI = np.array([
-    0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0,
-    0.0, 0.0, 0.0, 0.0393548, 0.0856538, 0.1401221, 0.2042012, 0.2795869, 0.3682744, 0.4726106,
-    0.5769885, 0.6727870, 0.7536284, 0.8137110, 0.8484946, 0.8811279, 0.9113464, 0.9389012, 0.9635598, 0.9851122, 1.0,
-])
-# fmt: on
-HYAM = 0.5 * (HYAI[1:] + HYAI[:-1])
-HYBM = 0.5 * (HYBI[1:] + HYBI[:-1])
+HYAI, HYBI = np.array(CAM_LEVELS.hyai), np.array(CAM_LEVELS.hybi)
+HYAM, HYBM = np.array(CAM_LEVELS.hyam), np.array(CAM_LEVELS.hybm)
 LEVELS = len(HYAM)
 
 MIN_LATITUDES = 8

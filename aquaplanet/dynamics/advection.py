@@ -4,7 +4,7 @@ A trajectory is an arc of a great circle. It obeys the stable extrapolation (SET
 
     arrival - departure = dt/2 (V(t) at the arrival + (2 V(t) - V(t - dt)) at the departure),
 
-with V = (u, v, d eta/dt). The first guess uses the wind at the arrival alone.
+with V = (u, v, d eta/dt). A first guess from the wind at the arrival alone is corrected once.
 """
 
 import numpy as np
@@ -17,7 +17,6 @@ from aquaplanet.kernels import formula, kernel
 from aquaplanet.lanes import Lanes, clip, maximum, minimum, sqrt, where
 
 MAX_SPEED = 400.0  # m/s; a faster wind component moves air at this speed
-ITERATIONS = 1
 
 # arctan(t) / t as a polynomial in t^2, good to 1e-7 for t up to 1
 _ARCTAN = tuple(
@@ -41,14 +40,13 @@ class Advection:
     def trace(self, wind: np.ndarray, extrapolated: np.ndarray) -> None:
         """Find the departure points from V(t) and 2 V(t) - V(t - dt). Overwrites the latter."""
         self._follow(wind, self._dt)
-        self._interpolator.set_fields(extrapolated[0], extrapolated[1], extrapolated[2], wind[0, :0])
-        for _ in range(ITERATIONS):
-            self._interpolator.linear(self._offsets, self._fetched)
-            _arrive(self._fetched, self._turn, wind, 1.0, extrapolated)
-            self._follow(extrapolated, self._dt / 2)
+        self._interpolator.set_fields(extrapolated[0], extrapolated[1], extrapolated[2], extrapolated[2])
+        self._interpolator.linear(self._offsets, self._fetched)
+        _arrive(self._fetched, self._turn, wind, 1.0, extrapolated)
+        self._follow(extrapolated, self._dt / 2)
 
     def carry(self, fields: np.ndarray, tracer: np.ndarray, sources: np.ndarray, duration: float) -> np.ndarray:
-        """Move `fields` (u, v and a scalar) in place and add duration * sources on arrival. Returns the moved tracer."""
+        """Move `fields` (u, v and a scalar) in place and add duration * sources on arrival. Returns the tracer."""
         self._interpolator.set_fields(fields[0], fields[1], fields[2], tracer)
         self._interpolator.cubic(self._offsets, self._fetched)
         _arrive(self._fetched, self._turn, sources, duration, fields)

@@ -84,7 +84,7 @@ def _pack(u: np.ndarray, v: np.ndarray, scalar: np.ndarray, tracer: np.ndarray, 
             for block in blocks(nlon):
                 i = block_start(block, nlon)
                 at = (k, j, i)
-                last = load(tracer, at) if k < len(tracer) else broadcast(0.0)
+                last = load(tracer, at) if k < LEVELS else broadcast(0.0)
                 dealt = interleave(load(u, at), load(v, at), load(scalar, at), last)
                 for quarter in range(4):
                     store(packed, (plane, row, 4 * (i + _HALO_COLUMNS) + quarter * WIDTH), dealt[quarter])
@@ -167,8 +167,7 @@ def _lagrange(offsets: Four) -> Four:
 
 @formula
 def _weighted(weights: Four, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
-    """The cubic as a correction to the second value, so that a uniform field stays exactly uniform."""
-    return b + (weights[0] * (a - b) + weights[2] * (c - b) + weights[3] * (d - b))
+    return weights[0] * a + weights[3] * d + weights[2] * c + weights[1] * b
 
 
 @formula
@@ -197,7 +196,7 @@ def _hermite(offsets: Four, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
 
 @formula
 def _deal_cells(cells: np.ndarray, block: int) -> None:
-    """First half of the transposition of cells[block], which turns 16 values of each cell into 16 cells of each value."""
+    """First half of transposing cells[block], from 16 values of each cell to 16 cells of each value."""
     for n in range(0, WIDTH, 4):
         a, b = load(cells, (block, n, 0)), load(cells, (block, n + 1, 0))
         dealt = interleave(a, b, load(cells, (block, n + 2, 0)), load(cells, (block, n + 3, 0)))

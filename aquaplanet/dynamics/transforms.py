@@ -1,7 +1,11 @@
 """Spherical-harmonic transforms on the linear Gaussian grid, as matrix products.
 
-A spectrum is (order m, degree n, real or imaginary, slot), zero for n < m. It has one degree more than the triangular
-truncation, which the components of a vector need. The functions P(n, m) have unit square integral over sin(latitude).
+A spectrum is (order m, degree n, real or imaginary, slot), zero for n < m. Its degrees go two past the triangular
+truncation: the components of a vector need one more, and another makes their number even. The functions P(n, m) have
+unit square integral over sin(latitude).
+
+A harmonic is even or odd under a half turn of the globe, as m is, and under reflection in the equator, as n - m is.
+So a field is folded into four quarters, one for each parity of m and n, which halves the cost of both products.
 """
 
 import numpy as np
@@ -12,7 +16,7 @@ from aquaplanet.grid import Grid
 from aquaplanet.kernels import kernel
 from aquaplanet.lanes import WIDTH
 
-_BAND = 8  # orders in one batch of products, which skips the degrees below its first order
+_BAND = 8  # pairs of orders in one batch of products, which skips the degrees below its first order
 
 
 class Transform:
@@ -21,25 +25,32 @@ class Transform:
     def __init__(self, grid: Grid) -> None:
         self.truncation = top = grid.nlat - 1
         self.order = m = np.arange(top + 1.0)[:, None]
-        self.degree = n = np.arange(top + 2.0)
+        self.degree = n = np.arange(top + 3.0)
         self.resolved = (m <= n) & (n <= top)
         self.laplacian = -n * (n + 1) / EARTH_RADIUS**2
         # sin(latitude) P(n) = below(n) P(n-1) + above(n) P(n+1)
         self.below = np.sqrt(np.maximum(n**2 - m**2, 0) / np.abs(4 * n**2 - 1))
         self.above = np.sqrt(np.maximum((n + 1) ** 2 - m**2, 0) / (4 * (n + 1) ** 2 - 1))
 
-        angle = m * np.radians(grid.longitudes)
+        half = grid.nlat // 2
+        angle = m * np.radians(grid.longitudes[: grid.nlon // 2])
         waves = np.stack([np.cos(angle), -np.sin(angle)], axis=1)
-        self._to_fourier = _single(waves.reshape(-1, grid.nlon) / grid.nlon)
-        self._from_fourier = _single((waves * np.where(m > 0, 2, 1)[..., None]).reshape(-1, grid.nlon))
-        self._fourier = aligned_zeros(top + 1, 2 * SLOTS, grid.nlat)
+
+        def by_order_parity(matrix: np.ndarray) -> np.ndarray:
+            return _single(np.stack([matrix[0::2], matrix[1::2]]).reshape(2, 1, grid.nlat, -1))
+
+        self._to_fourier = by_order_parity(waves / grid.nlon)
+        self._from_fourier = by_order_parity(waves * np.where(m > 0, 2, 1)[..., None])[:, :, None]
+        self._folded = aligned_zeros(2, 2, SLOTS, half, grid.nlon // 2)
+        self._fourier = aligned_zeros(2, 2, half, 2 * SLOTS, half)
         self._spare, self._other_spare, self._zero = self.spectrum(), self.spectrum(), self.spectrum()
 
-        legendre = self._legendre_functions(grid.sin_latitudes)
-        scalar = legendre * self.resolved[..., None]
-        vector = legendre / np.sqrt(1 - grid.sin_latitudes**2)
-        self._scalar_in, self._scalar_out = _single(scalar * grid.weights), _single(scalar)
-        self._vector_in, self._vector_out = _single(vector * grid.weights), _single(vector)
+        sines, weights = grid.sin_latitudes[:half], grid.weights[:half]
+        legendre = self._legendre_functions(sines)
+        scalar = _by_parity(legendre * self.resolved[..., None])
+        vector = _by_parity(legendre / np.sqrt(1 - sines**2))
+        self._scalar_in, self._scalar_out = _single(scalar * weights), _single(scalar)
+        self._vector_in, self._vector_out = _single(vector * weights), _single(vector)
 
         # cos^2(latitude) dP(n)/dsin(latitude) = (n+1) below(n) P(n-1) - n above(n) P(n+1)
         def derivatives(factor: np.ndarray) -> np.ndarray:
@@ -52,7 +63,7 @@ class Transform:
         self._to_wind = derivatives(scale / np.where(n > 0, self.laplacian, np.inf))
 
     def spectrum(self) -> np.ndarray:
-        return aligned_zeros(self.truncation + 1, self.truncation + 2, 2, SLOTS)
+        return aligned_zeros(*self.resolved.shape, 2, SLOTS)
 
     def analyse(self, field: np.ndarray, spectrum: np.ndarray) -> None:
         self._analyse(field, self._scalar_in, spectrum)
@@ -81,20 +92,23 @@ class Transform:
         self._synthesise(self._other_spare, self._vector_out, v)
 
     def _analyse(self, field: np.ndarray, legendre: np.ndarray, spectrum: np.ndarray) -> None:
-        waves, nlon = self._to_fourier.shape
-        np.matmul(self._to_fourier, field.reshape(-1, nlon).T, out=self._fourier.reshape(waves, -1))
-        fourier, spectrum = self._fourier.mT, spectrum.reshape(*spectrum.shape[:2], -1)
-        for m in range(0, len(spectrum), _BAND):
-            band = slice(m, m + _BAND)
-            np.matmul(legendre[band, m:], fourier[band], out=spectrum[band, m:])
+        _fold(field, self._folded)
+        rows = self._folded.reshape(2, 2, -1, self._folded.shape[-1])
+        np.matmul(self._to_fourier, rows.mT, out=self._fourier.reshape(2, 2, -1, rows.shape[2]))
+        fourier, spectrum = self._fourier.mT, _by_parity(spectrum)
+        for m in range(0, spectrum.shape[2], _BAND):
+            band = np.s_[:, :, m : m + _BAND, m:]
+            np.matmul(legendre[band], fourier[band[:3]], out=spectrum[band])
 
     def _synthesise(self, spectrum: np.ndarray, legendre: np.ndarray, field: np.ndarray) -> None:
-        waves, nlon = self._from_fourier.shape
-        spectrum = spectrum.reshape(*spectrum.shape[:2], -1).mT
-        for m in range(0, len(spectrum), _BAND):
-            band = slice(m, m + _BAND)
-            np.matmul(spectrum[band, :, m:], legendre[band, m:], out=self._fourier[band])
-        np.matmul(self._fourier.reshape(waves, -1).T, self._from_fourier, out=field.reshape(-1, nlon))
+        spectrum = _by_parity(spectrum)
+        for m in range(0, spectrum.shape[2], _BAND):
+            band = np.s_[:, :, m : m + _BAND, m:]
+            np.matmul(spectrum[band].mT, legendre[band], out=self._fourier[band[:3]])
+        # Slot by slot, because BLAS does not repack matrices this small.
+        slots = self._fourier.reshape(2, 2, -1, *self._folded.shape[2:4]).transpose(0, 1, 3, 4, 2)
+        np.matmul(slots, self._from_fourier, out=self._folded)
+        _unfold(self._folded, field)
 
     def _legendre_functions(self, sine: np.ndarray) -> np.ndarray:
         """(m, n, latitude), by the recurrence in n from the sectoral functions."""
@@ -112,6 +126,40 @@ def _single(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values, dtype=np.float32)
 
 
+def _by_parity(array: np.ndarray) -> np.ndarray:
+    """View (m, n, ...) as (parity of m, parity of n, m // 2, n // 2, all the rest)."""
+    return array.reshape(array.shape[0] // 2, 2, array.shape[1] // 2, 2, -1).transpose(1, 3, 0, 2, 4)
+
+
+@kernel
+def _fold(field: np.ndarray, folded: np.ndarray) -> None:
+    rows, columns = folded.shape[3:]
+    for k in range(SLOTS):
+        for j in range(rows):
+            for i in range(columns):
+                mirror, opposite = 2 * rows - 1 - j, np.uint64(i + columns)  # unsigned, or the loop is not vectorised
+                a, b, c, d = field[k, j, i], field[k, j, opposite], field[k, mirror, i], field[k, mirror, opposite]
+                folded[0, 0, k, j, i] = (a + b) + (c + d)
+                folded[0, 1, k, j, i] = (a + b) - (c + d)
+                folded[1, 0, k, j, i] = (a - b) - (c - d)
+                folded[1, 1, k, j, i] = (a - b) + (c - d)
+
+
+@kernel
+def _unfold(folded: np.ndarray, field: np.ndarray) -> None:
+    rows, columns = folded.shape[3:]
+    for k in range(SLOTS):
+        for j in range(rows):
+            for i in range(columns):
+                mirror, opposite = 2 * rows - 1 - j, np.uint64(i + columns)
+                even, odd = folded[0, 0, k, j, i], folded[1, 1, k, j, i]  # in m, and symmetric about the equator
+                even_skew, odd_skew = folded[0, 1, k, j, i], folded[1, 0, k, j, i]
+                field[k, j, i] = (even + even_skew) + (odd + odd_skew)
+                field[k, j, opposite] = (even + even_skew) - (odd + odd_skew)
+                field[k, mirror, i] = (even - even_skew) + (odd - odd_skew)
+                field[k, mirror, opposite] = (even - even_skew) - (odd - odd_skew)
+
+
 @kernel
 def _differentiate(factors: np.ndarray, a: np.ndarray, b: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
     """first = Z b + M a and second = Z a - M b, for a zonal derivative Z and a meridional one M.
@@ -120,8 +168,8 @@ def _differentiate(factors: np.ndarray, a: np.ndarray, b: np.ndarray, first: np.
     """
     orders, degrees = factors.shape[1:]
     for m in range(orders):
-        for n in range(m, degrees):
-            lower, upper = max(n - 1, m), min(n + 1, degrees - 1)
+        for n in range(m, degrees - 1):
+            lower, upper = max(n - 1, m), n + 1
             below, above = factors[1, m, n], factors[2, m, n]
             for part in range(2):
                 zonal = factors[0, m, n] if part else -factors[0, m, n]
