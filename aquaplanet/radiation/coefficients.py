@@ -15,7 +15,8 @@ from cam_mods.files import published
 
 FORMAT = 1
 PACKAGED_FILE = Path(__file__).with_name("coefficients.json")
-PRESSURE_KNOTS = (1e2, 6e2, 2e3, 7e3, 2e4, 5e4, 1e5)  # Pa
+# Pa. Two knots are the levels on either side of 96 hPa, where RRTMG changes from one set of tables to another.
+PRESSURE_KNOTS = (1e2, 6e2, 2.5e3, 8.8e3, 1.03e4, 2.2e4, 5e4, 1e5)
 
 # Absorption and scattering coefficients are in m2 per kg of what is named. See optics.py for the formulae.
 POINT = np.dtype(

@@ -57,7 +57,7 @@ def gas_absorption(table: np.ndarray, multiples: np.ndarray, air: LaneArray, ozo
     """Gas optics at 250 K. ln(absorption) is piecewise linear in ln(pressure); `multiples` are the gas amounts."""
     log_co2 = np.log(multiples[0])
     # The trace gases' bands are partly saturated, so their absorption grows more slowly than their amounts.
-    methane, nitrous_oxide = multiples[1] ** 0.6, multiples[2] ** 0.7
+    methane, nitrous_oxide = multiples[1] ** 0.5, multiples[2] ** 0.6
     for k in range(air.shape[0]):
         log_pressure, height, mass = log(air[k, PRESSURE]), air[k, HEIGHT], air[k, MASS]
         broadening = sqrt(air[k, PRESSURE] * 1e-5 + 0.02)
@@ -148,7 +148,7 @@ def attenuation(depth: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """t = exp(-depth), 1 - t, and (1 - t) / depth - t, for depths up to 1000.
 
     All three come from the series of exp(depth) to degree 8, so none suffers cancellation in thin layers. They are
-    within 5e-4 of the exact values.
+    within 6e-4 of the exact values.
     """
     square = depth * depth
     tail = (1 / 720 + depth * (1 / 5040)) + square * (1 / 40320)

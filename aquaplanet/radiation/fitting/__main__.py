@@ -26,8 +26,8 @@ def commands() -> None:
 
 @commands.command("fit")
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--blocks", type=click.IntRange(1, 10_000), default=1024, show_default=True, help="Blocks of 16 columns.")
-@click.option("--iterations", type=click.IntRange(1), default=200, show_default=True)
+@click.option("--blocks", type=click.IntRange(1, 10_000), default=512, show_default=True, help="Blocks of 16 columns.")
+@click.option("--iterations", type=click.IntRange(1), default=150, show_default=True)
 def fit_command(out: Path, blocks: int, iterations: int) -> None:
     """Fit both tables to RRTMG on random columns, and write them to the new file OUT."""
     if out.exists():

@@ -39,7 +39,8 @@ _POSITIVE = ("continuum", "trace", "cloud_absorption", "sunlight", "rayleigh", "
 
 NUDGE = 0.01  # of a plausible change
 FLUX_TOLERANCE = 0.6  # W/m2 at the top and the surface
-HEATING_TOLERANCE = (0.06, 0.15)  # K/day above and below 100 hPa: the stratosphere's temperature is far more sensitive
+# Pressures (Pa) and K/day. Near the tropopause, air takes two months to relax, so a small error moves it far.
+HEATING_TOLERANCE = ((3e2, 2e3, 5e3, 1.3e4, 3e4), (0.08, 0.04, 0.02, 0.02, 0.15))
 RELATIVE_TOLERANCE = 0.01  # of the heating, which matters only in cloud
 SHARE_TOLERANCE = 1e-3  # of the sum of the points' shares
 PRIOR_WEIGHT = 2e-3  # of the squared distance from the first guess, against the misfit of one column
@@ -74,7 +75,7 @@ class Problem:
         self.positive = _by_column(dict.fromkeys(_POSITIVE, 1))[self.fitted] > 0
 
         to_heating = heating_per_flux(self.columns)
-        clear_tolerance = np.where(midpoints(self.columns.interface_pressure) < 1e4, *HEATING_TOLERANCE)
+        clear_tolerance = np.interp(midpoints(self.columns.interface_pressure), *HEATING_TOLERANCE)
         tolerance = np.hypot(clear_tolerance, RELATIVE_TOLERANCE * np.diff(self.truth, axis=0) * to_heating)
         self.layer_weights = (to_heating / tolerance).astype(np.float32)
 

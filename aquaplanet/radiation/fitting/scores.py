@@ -41,18 +41,20 @@ def heating_per_flux(columns: Columns) -> np.ndarray:
 
 
 def errors(columns: Columns, tables: Tables = None) -> dict[str, float]:
-    """RMS errors of heating (K/day, all levels alike) and fluxes (W/m2), and the largest mean error of any level."""
+    """RMS errors of heating (K/day, all levels alike) and fluxes (W/m2), and the largest mean error of a level."""
     heating, fluxes = (
         ours - theirs for ours, theirs in zip(scheme_results(columns, tables), rrtmg_results(columns), strict=True)
     )
     total, cloudy = heating.sum(0), (columns.cloud_liquid + columns.cloud_ice).any(0)
+    bias = np.abs(total.mean(1))
     return {
         "heating": _rms(total),
         "longwave": _rms(heating[0]),
         "shortwave": _rms(heating[1]),
         "clear": _rms(total[:, ~cloudy]),
         "cloudy": _rms(total[:, cloudy]),
-        "level bias": float(np.abs(heating.sum(0).mean(1)).max()),
+        "bias on levels 1-3": float(bias[:3].max()),
+        "bias below": float(bias[3:].max()),
         **{name: _rms(flux) for name, flux in zip(FLUX_NAMES, fluxes, strict=True)},
     }
 

@@ -44,6 +44,9 @@ def _inputs(columns: Columns) -> dict[str, np.ndarray]:
     grams_of_air[-1] = 0  # no cloud above the model top
     temperature = layers(columns.temperature)
     liquid, ice = layers(columns.cloud_liquid) * grams_of_air, layers(columns.cloud_ice) * grams_of_air
+    # RRTMG has 5 longwave bands for ice and 16 for liquid, and reads a whole column in those of its highest cloud.
+    # A trace of liquid in every cloud keeps it to the 16.
+    liquid = np.where(ice > 0, np.maximum(liquid, 1e-8), liquid)
     cos_zenith = np.maximum(columns.cos_zenith, 1e-3)
     direct, diffuse = direct_albedo(cos_zenith), np.full_like(cos_zenith, DIFFUSE_ALBEDO)
     everywhere = np.ones_like(temperature)
