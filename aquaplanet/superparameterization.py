@@ -15,7 +15,7 @@ from aquaplanet.cloud_model.microphysics import liquid_share
 from aquaplanet.cloud_model.pressure import fourier_modes
 from aquaplanet.cloud_model.settings import CloudModelSettings
 from aquaplanet.cloud_model.state import LEVELS
-from aquaplanet.cloud_model.stepping import SURFACE_WATER, WORK_FIELDS, advance, shift_reference
+from aquaplanet.cloud_model.stepping import SURFACE_ICE, SURFACE_WATER, TOTALS, WORK_FIELDS, advance, shift_reference
 from aquaplanet.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION
 from aquaplanet.kernels import kernel
 from aquaplanet.lanes import WIDTH, as_lanes, broadcast, lane_zeros
@@ -164,14 +164,14 @@ class Superparameterization:
         ozone = given["O3VMR"][block] * np.float32(OZONE_MASS_PER_VOLUME)
         radiative, fluxes = np.zeros((2, HOST_LEVELS, WIDTH), np.float32), np.zeros((4, WIDTH), np.float32)
         condensate, cover = np.zeros_like(radiative), np.zeros_like(radiative)
-        fallen = np.zeros(WIDTH, np.float32)
+        totals = np.zeros((TOTALS, WIDTH), np.float32)
         for half in range(2):
             sunlight = given["SOLIN"][block, half], given["COSZRS"][block, half]
             self._radiation.compute(
                 given["PINT"][block], *seen, ozone, given["TS"][block], *sunlight, longwave, shortwave, self._fluxes
             )
             np.add(longwave, shortwave, out=heating)
-            fallen += advance(
+            totals += advance(
                 self._state[block],
                 self._means[block],
                 seen,
@@ -184,7 +184,7 @@ class Superparameterization:
                 float(settings.crm_dt),
                 float(settings.crm_accel_factor + 1),
                 self._dt / 2,
-            )[SURFACE_WATER]
+            )
             _add_half_mean(self._heating[:2], radiative)
             _add_half_mean(seen[fields.SEEN_LIQUID :], condensate)
             _add_half_mean(self._fluxes[None], fluxes[None])
@@ -192,5 +192,6 @@ class Superparameterization:
             **dict(zip(("QRL", "QRS", "CLDLIQ", "CLDICE"), (*radiative, *condensate), strict=True)),
             **dict(zip(("FSNT", "FSNS", "FLNT", "FLNS"), fluxes, strict=True)),
             "CLOUD": 0.5 * (cover[0] + cover[1]),
-            "PRECT": fallen / np.float32(WATER_DENSITY * self._dt),
+            "PRECT": totals[SURFACE_WATER] / (WATER_DENSITY * self._dt),
+            "PRECSC": totals[SURFACE_ICE] / (WATER_DENSITY * self._dt),
         }

@@ -143,8 +143,8 @@ def microphysics(
 ) -> tuple[Lanes, Lanes]:
     """Apply radiative `heating` (level, group of columns) and the microphysics, from the top down.
 
-    Sets the means of non-precipitating ENERGY and of WATER. Returns the mean water (kg/m2) that reached the surface,
-    and the latent heat over cp that it had released (K kg/m2).
+    Sets the means of non-precipitating ENERGY and of WATER. Returns the mean water that reached the surface, and
+    its frozen part (kg/m2).
     """
     nx = state.shape[2]
     saturated, falling_precipitation, falling_ice, falling_heat = rows[0], rows[1], rows[2], rows[3]
@@ -205,4 +205,5 @@ def microphysics(
     for i in range(nx):
         reached += falling_precipitation[i] + falling_ice[i]
         released += falling_heat[i]
-    return reached * (1 / nx), released * (1 / nx)
+    frozen = clip((released - (SUBLIMATION - FUSION) * reached) * (1 / FUSION), 0.0, reached)
+    return reached * (1 / nx), frozen * (1 / nx)

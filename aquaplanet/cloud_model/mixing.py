@@ -76,7 +76,9 @@ def buoyancy_and_mixing(
         saturated, slope = saturation_humidity(saturation, k, temperature, 0.0)
         clear = 1 + VIRTUAL_FACTOR * humidity
         cloudy = (1 + VIRTUAL_FACTOR * saturated + (1 + VIRTUAL_FACTOR) * temperature * slope) / (1 + latent * slope)
-        clear_water, cloudy_water = VIRTUAL_FACTOR * temperature, cloudy * latent - temperature
+        clear_water = VIRTUAL_FACTOR * temperature
+        # SPCAM3's form. A parcel argument gives -T for the last term, and so more mixing and thinner low cloud.
+        cloudy_water = cloudy * latent - (1 + latent * slope) * temperature
         # Continuity makes dw/dz about -du/dx. Horizontal gradients count sqrt(dx / dz) times, as cells are flat.
         stretching = 2 * (1 / (dx * thickness) + 1 / (dx * dx))
         corner_weight = 0.25 if below - above == 2 else 0.5

@@ -21,7 +21,6 @@ from aquaplanet.cloud_model.state import (
     MEAN_ENERGY,
     MEAN_VAPOUR,
     MEAN_WARMTH,
-    SEEN_FIELDS,
     SEEN_ICE,
     SEEN_LIQUID,
     SEEN_TEMPERATURE,
@@ -53,8 +52,9 @@ WORK_FIELDS = 9 + STATE_FIELDS
 
 # Rows of the totals that `advance` returns.
 SURFACE_WATER = 0  # kg/m2
-SURFACE_LATENT_HEAT = 1  # released by that water, over cp (K kg/m2)
+SURFACE_ICE = 1  # the frozen part of that
 STEPS = 2
+TOTALS = 3
 
 
 @subkernel
@@ -135,15 +135,15 @@ def advance(
     buoyancy, diffusivity, inverse_pivot, spectrum, rows = work[4], work[5], work[6], work[7], work[8]
     profiles = as_lanes(lane_zeros((4, LEVELS + 1)))
     level_means, mean_wind, wind_forcing = profiles[0:2], profiles[2], profiles[3]
-    totals_array = lane_zeros((3,))
+    totals_array = lane_zeros((TOTALS,))
     totals = as_lanes(totals_array)
 
     column = hydrostatic_column(host)
     saturation, rates = tabulate(host, column)
     factorise(column, eigenvalues, inverse_pivot)
     zero = broadcast(0.0)
-    _rescale(work[0:4], work.shape[1] - LEVELS - 1, zero)
-    _rescale(seen[:SEEN_FIELDS], seen.shape[1] - LEVELS, zero)
+    _rescale(work[0:4], 0, zero)
+    _rescale(seen, seen.shape[1] - LEVELS, zero)
     courant_rate = survey_flow(state, column, dx, mean_wind)
     remaining = broadcast(duration / acceleration)
     fastest_wind = 0.5 * dx / longest_step
@@ -171,7 +171,7 @@ def advance(
         project(state, column, dx, matrices, inverse_pivot, spectrum, rows)
         courant_rate = survey_flow(state, column, dx, mean_wind)
         transport(state, column, dx, dt, diffusivity, rows)
-        water, heat = microphysics(state, host, column, saturation, rates, dt, heating, group, level_means, rows)
+        water, ice = microphysics(state, host, column, saturation, rates, dt, heating, group, level_means, rows)
         weight = where(active, 1.0, 0.0)
         if steps_taken % SAMPLE_INTERVAL == 0:
             _sample(state, host, saturation, weight, group, seen, cover)
@@ -179,7 +179,7 @@ def advance(
         force_means(state, host, level_means, means, dt, acceleration, active)
 
         totals[SURFACE_WATER] += where(active, acceleration * water, 0.0)
-        totals[SURFACE_LATENT_HEAT] += where(active, acceleration * heat, 0.0)
+        totals[SURFACE_ICE] += where(active, acceleration * ice, 0.0)
         totals[STEPS] += weight
         steps_taken += 1
         remaining = where(active, remaining - dt, 0.0)
@@ -192,7 +192,7 @@ def advance(
 
     # A step of no length brings cloud and temperature into line with the last forcing.
     microphysics(state, host, column, saturation, rates, zero, heating, group, level_means, rows)
-    _rescale(seen[:SEEN_FIELDS], seen.shape[1] - LEVELS, groups / (nx * samples))
+    _rescale(seen, seen.shape[1] - LEVELS, groups / (nx * samples))
     for k in range(LEVELS):
         warmth = vapour = zero
         for i in range(nx):

@@ -1,34 +1,23 @@
 """Advection and diffusion of the three scalars, in flux form.
 
-Each direction is a sweep of van Leer's (1977) scheme with the monotonised-central limiter. The first sweep also
-compresses the air, as in Easter (1993), so the pair is conservative and monotone and keeps a uniform field uniform.
+Each direction is a sweep of upwind fluxes with a limited Lax-Wendroff correction. Sideways the limiter is Zalesak's
+(1979), which lets the wind carry a cloud one cell wide without flattening it; downwards it is Leonard's (1991). The
+first sweep also compresses the air (Easter 1993), so the pair is conservative and keeps a uniform field uniform.
 """
 
 from aquaplanet.cloud_model.column import Column
 from aquaplanet.cloud_model.mixing import horizontal_enhancement
 from aquaplanet.cloud_model.state import DESCENT, ENERGY, LEVELS, SCALARS, WIND
 from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, clip, maximum, minimum
+from aquaplanet.lanes import LaneArray, Lanes, clip, maximum, minimum, where
+
+_ROOM = 0.25  # the share of a layer that the Courant limit and diffusion leave for the vertical correction
 
 
 @formula
-def _half_slope(behind: Lanes, ahead: Lanes) -> Lanes:
-    """The change from a cell's centre to its far face, from the differences on either side."""
-    return clip(0.25 * (behind + ahead), minimum(maximum(behind, ahead), 0.0), maximum(minimum(behind, ahead), 0.0))
-
-
-@formula
-def _flux_weights(
-    carried: Lanes, mixed: Lanes, inverse_mass_behind: Lanes, inverse_mass_ahead: Lanes
-) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """A face's flux as weights of the values behind and ahead of it and of their half-slopes."""
-    forward, backward = maximum(carried, 0.0), minimum(carried, 0.0)
-    return (
-        forward + mixed,
-        backward - mixed,
-        forward * (1 - forward * inverse_mass_behind),
-        backward * (-1 - backward * inverse_mass_ahead),
-    )
+def _limited(flux: Lanes, west_above: Lanes, west_below: Lanes, east_above: Lanes, east_below: Lanes) -> Lanes:
+    """As much of an eastward flux as the cells on both sides have room for."""
+    return clip(flux, -minimum(west_above, east_below), minimum(west_below, east_above))
 
 
 @subkernel
@@ -38,28 +27,39 @@ def _sweep_sideways(
     u = state[WIND]
     nx = u.shape[1]
     courant = dt * (1 / dx)
+    # Upwind weights and antidiffusion on east faces; then the air in each cell after the sweep, and its inverse.
+    from_west, from_east, antidiffusion, air, inverse_air = rows[0], rows[1], rows[2], rows[3], rows[4]
+    upwind, correction, room_above, room_below = rows[5], rows[6], rows[7], rows[8]
     for k in range(LEVELS):
         conductance = horizontal_enhancement(column.thickness[k], dx) * courant * (0.5 / dx)
-        for i in range(nx):  # east faces
+        for i in range(nx):
             east = i + 1 - nx
-            mixed = conductance * (diffusivity[k, i] + diffusivity[k, east])
-            rows[0, i], rows[1, i], rows[2, i], rows[3, i] = _flux_weights(courant * u[k, east], mixed, 1.0, 1.0)
-            rows[4, i] = 1 / (1 + courant * (u[k, i] - u[k, east]))
+            carried, mixed = courant * u[k, east], conductance * (diffusivity[k, i] + diffusivity[k, east])
+            from_west[i], from_east[i] = maximum(carried, 0.0) + mixed, minimum(carried, 0.0) - mixed
+            antidiffusion[i] = 0.5 * (abs(carried) - carried * carried)
+            air[i] = 1 + (courant * u[k, i] - carried)
+            inverse_air[i] = 1 / air[i]
         for scalar in range(SCALARS):
             values = state[scalar, k]
-            first, second, last = values[0], values[1], values[nx - 1]
-            here, ahead = first, second
-            slope = _half_slope(here - last, ahead - here)
-            last_slope = _half_slope(last - values[nx - 2], here - last)
-            inflow = rows[0, nx - 1] * last + rows[1, nx - 1] * here
-            inflow += rows[2, nx - 1] * last_slope + rows[3, nx - 1] * slope
+            behind, here = values[nx - 1], values[0]
+            inflow = from_west[nx - 1] * behind + from_east[nx - 1] * here
             for i in range(nx):
-                beyond = values[i + 2] if i + 2 < nx else (first if i + 2 == nx else second)
-                slope_ahead = _half_slope(ahead - here, beyond - ahead)
-                outflow = rows[0, i] * here + rows[1, i] * ahead
-                outflow += rows[2, i] * slope + rows[3, i] * slope_ahead
-                values[i] = (here + (inflow - outflow)) * rows[4, i]
-                here, ahead, slope, inflow = ahead, beyond, slope_ahead, outflow
+                ahead = values[i + 1 - nx]
+                outflow = from_west[i] * here + from_east[i] * ahead
+                amount = here + (inflow - outflow)
+                highest, lowest = maximum(behind, ahead), minimum(behind, ahead)
+                # At an extreme both corrections act the same way, so each may use half the room.
+                share = where((here > highest) | (here < lowest), 0.5, 1.0)
+                room_above[i] = share * (maximum(highest, here) * air[i] - amount)
+                room_below[i] = share * (amount - minimum(lowest, here) * air[i])
+                upwind[i], correction[i] = amount, antidiffusion[i] * (ahead - here)
+                behind, here, inflow = here, ahead, outflow
+            inflow = _limited(correction[nx - 1], room_above[nx - 1], room_below[nx - 1], room_above[0], room_below[0])
+            for i in range(nx):
+                east = i + 1 - nx
+                outflow = _limited(correction[i], room_above[i], room_below[i], room_above[east], room_below[east])
+                values[i] = (upwind[i] + (inflow - outflow)) * inverse_air[i]
+                inflow = outflow
 
 
 @subkernel
@@ -69,31 +69,34 @@ def _sweep_downwards(
     u, descent = state[WIND], state[DESCENT]
     nx = u.shape[1]
     courant = dt * (1 / dx)
-    slopes, inflows = rows[:SCALARS], rows[SCALARS:]
+    differences, inflows = rows[:SCALARS], rows[SCALARS:]  # across the face above
     for scalar in range(SCALARS):
         for i in range(nx):
-            slopes[scalar, i] = inflows[scalar, i] = 0.0
+            differences[scalar, i] = column.face_energy_step[1] if scalar == ENERGY else 0.0
+            inflows[scalar, i] = 0.0
     for k in range(LEVELS):
-        # Repeating the lowest layer makes its slope zero; nothing crosses the surface.
+        # Nothing crosses the surface, so the lowest layer can stand in for those below it.
         below, beyond = min(k + 1, LEVELS - 1), min(k + 2, LEVELS - 1)
-        inverse_mass, inverse_mass_below = 1 / column.mass[k], 1 / column.mass[below]
+        inverse_mass, inverse_face_mass = 1 / column.mass[k], 2 / (column.mass[k] + column.mass[below])
+        room = _ROOM * minimum(column.mass[k], column.mass[below])
         conductance = 0.5 * dt * column.face_density[k + 1] * column.face_inverse_spacing[k + 1]
         energy_step, next_energy_step = column.face_energy_step[k + 1], column.face_energy_step[below + 1]
         for i in range(nx):
             carried = dt * descent[k + 1, i]
-            mixed = conductance * (diffusivity[k, i] + diffusivity[below, i])
-            weights = _flux_weights(carried, mixed, inverse_mass, inverse_mass_below)
+            from_below = minimum(carried, 0.0) - conductance * (diffusivity[k, i] + diffusivity[below, i])
+            antidiffusion = 0.5 * (abs(carried) - carried * carried * inverse_face_mass)
             compression = 1 + courant * (u[k, i] - u[k, i + 1 - nx])
             for scalar in range(SCALARS):
                 here, ahead = state[scalar, k, i], state[scalar, below, i]
-                difference = state[scalar, beyond, i] - ahead
+                difference, next_difference = ahead - here, state[scalar, beyond, i] - ahead
                 if scalar == ENERGY:  # each layer counts it from its own reference
-                    ahead += energy_step
-                    difference += next_energy_step
-                slope = _half_slope(ahead - here, difference)
-                outflow = weights[0] * here + weights[1] * ahead + weights[2] * slopes[scalar, i] + weights[3] * slope
+                    difference += energy_step
+                    next_difference += next_energy_step
+                bound = room * where(carried > 0, differences[scalar, i], next_difference)
+                correction = clip(antidiffusion * difference, minimum(bound, 0.0), maximum(bound, 0.0))
+                outflow = carried * here + from_below * difference + correction
                 state[scalar, k, i] = here * compression + (inflows[scalar, i] - outflow) * inverse_mass
-                slopes[scalar, i] = slope
+                differences[scalar, i] = difference
                 inflows[scalar, i] = outflow - carried * energy_step if scalar == ENERGY else outflow
 
 
