@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ FLOOR_SHIFT, ZONAL_FLOOR_SHIFT = 21, 31  # days; 21 is the paper's 1008 steps
 ERRORS = ("temperature", "humidity", "zonal_temperature", "zonal_humidity")
 _MONTH_STARTS = (0, *accumulate((31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30)))
 _MOST_FLOOR_WINDOWS = 24
+_PREDICTABLE_DAYS = 14
 
 
 def score_run(run: Path, reference: Path, *, spinup_days: float = 0) -> CoupledScore:
@@ -61,9 +63,14 @@ def score_run(run: Path, reference: Path, *, spinup_days: float = 0) -> CoupledS
     if not months and not hybrid.covers(hybrid.period):
         notes.append("The run's history has gaps.")
     start, end = hybrid.period
+    if matched and abs(start - truth.period[0]) < TOLERANCE and end - start < _PREDICTABLE_DAYS:
+        notes.append(
+            "So short a run still shares the weather of a reference with the same start, and may beat the floor."
+        )
+    names = [*ERRORS, *(f"floor_{name}" for name in ERRORS)]
+    figures: dict[str, Any] = dict(zip(names, errors.mean(axis=0).tolist() + floor, strict=True))
     return CoupledScore(
-        *errors.mean(axis=0).tolist(),
-        *floor,
+        **figures,
         days_recorded=end - start,
         windows=len(windows),
         window=_count(len(months), "calendar month") if months else f"one window of {_count(end - start, 'day')}",

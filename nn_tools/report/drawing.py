@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,8 +24,6 @@ STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "figure.constrained_layout.hspace": 0.06,
-    "figure.constrained_layout.wspace": 0.05,
     "legend.frameon": False,
     "text.parse_math": False,  # a dollar sign in a name stays a dollar sign
     "svg.hashsalt": "hybridcam",  # the same records give the same page
@@ -66,8 +64,25 @@ def look(study: Study, configuration: str) -> dict[str, Any]:
     return {"color": _COLOURS[index], "marker": _MARKERS[index]}
 
 
-def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+def panels(
+    rows: int,
+    columns: int,
+    height: float,
+    *,
+    width: float = WIDTH,
+    gaps: tuple[float, float] = (0.85, 0.85),
+    right: float = 0.2,
+    top: float = 0.65,
+    **sharing: Any,
+) -> tuple[Figure, np.ndarray]:
+    """A grid of panels; lengths are inches. Fixed margins draw twice as fast as a layout that measures every label."""
+    left, bottom = 0.75, 0.5
+    spaces = [
+        gap * count / (length - gap * (count - 1))
+        for gap, count, length in zip(gaps, (columns, rows), (width - left - right, height - top - bottom), strict=True)
+    ]
+    figure = Figure(figsize=(width, height))
+    figure.subplots_adjust(left / width, bottom / height, 1 - right / width, 1 - top / height, *spaces)
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 
@@ -76,22 +91,25 @@ def lettered(axes: np.ndarray) -> Iterator[tuple[Axes, str]]:
         yield panel, f"({letter})"
 
 
-def add_legend(figure: Figure, study: Study, **lines: str) -> None:
+def add_legend(figure: Figure, study: Study, **lines: Literal["--", ":"]) -> None:
     """The configurations, and grey lines given as label=style."""
     handles = [Line2D([], [], linestyle="", **look(study, name)) for name in study.configurations]
     handles += [Line2D([], [], color=GREY, linestyle=style, linewidth=1) for style in lines.values()]
     labels = [*map(configuration_name, study.configurations), *lines]
     if labels:
-        figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 7), handletextpad=0.4)
+        figure.legend(handles, labels, loc="upper center", ncols=min(len(labels), 7), handletextpad=0.4)
 
 
-def scatter(panel: Axes, study: Study, points: Callable[[Sequence[NetworkResult]], tuple[Any, Any]]) -> np.ndarray:
-    """Draw `points(networks)` for each configuration. Returns the complete pairs, as (2, point)."""
+def scatter(
+    panel: Axes, study: Study, points: Callable[[Sequence[NetworkResult]], tuple[Any, Any]], dodge: float = 0
+) -> np.ndarray:
+    """Draw `points(networks)` for each configuration, `dodge` apart in x. Returns the complete pairs, as (2, point)."""
     pairs = {name: np.array(points(study.networks_of(name)), float) for name in study.configurations}
     pairs = {name: xy[:, ~np.isnan(xy).any(axis=0)] for name, xy in pairs.items()}
     drawn = np.hstack([np.empty((2, 0)), *pairs.values()])
     crowded = drawn.shape[1] > _MOST_VECTOR_POINTS
-    for name, xy in pairs.items():
+    for index, (name, (x, y)) in enumerate(pairs.items()):
+        xy = x + dodge * (index - (len(pairs) - 1) / 2), y
         size, alpha = float(np.interp(drawn.shape[1], [20, 200, 1000], [6.5, 4, 2.6])), 0.7 if crowded else 0.85
         panel.plot(*xy, linestyle="", markersize=size, alpha=alpha, mew=0, rasterized=crowded, **look(study, name))
     return drawn
@@ -124,9 +142,8 @@ def fit_errors(panel: Axes, errors: np.ndarray, ticks: int = 6, keep: float = 0)
     fit_scale(panel, "y", np.append(np.minimum(errors, top) if above else errors, keep or np.nan), ticks)
     if above:
         panel.set_ylim(0.9 * np.nanmin(errors), top)
-        panel.text(
-            1, 1, f"{above} above the axis", transform=panel.transAxes, ha="right", va="bottom", color=GREY, size=7.5
-        )
+        backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        panel.text(0.02, 1, f"{above} above the axis", transform=panel.transAxes, va="top", size=7.5, bbox=backing)
 
 
 def say_empty(panel: Axes, reason: str) -> None:

@@ -25,7 +25,7 @@ def survival_curves(study: Study) -> Figure | None:
     )
     if not longest:
         return None
-    figure, axes = drawing.panels(1, 3, 3.2, sharey=True)
+    figure, axes = drawing.panels(1, 3, 3.4, gaps=(0.45, 0), sharey=True)
     for (panel, letter), climate in zip(drawing.lettered(axes), CLIMATES, strict=False):
         panel.set(title=f"{letter} {CLIMATE_NAMES[climate]}", xlabel="Day", xlim=(0, longest))
         for index, name in enumerate(study.configurations):
@@ -98,13 +98,17 @@ def hyperparameters(study: Study) -> Figure | None:
     measures = {label: measure for label, measure in measures.items() if not np.isnan(measure(trained)).all()}
     if len(trained) < FEWEST_FOR_FIGURE or not varied or not measures:
         return None
-    figure, axes = drawing.panels(len(varied), len(measures), 0.6 + 1.45 * len(varied), sharex="row", sharey="col")
+    figure, axes = drawing.panels(
+        len(varied), len(measures), 0.6 + 1.55 * len(varied), gaps=(0.6, 0.55), sharex="row", sharey="col"
+    )
     for row, (key, found) in zip(axes, varied.items(), strict=True):
         categories = sorted(found, key=str) if any(isinstance(value, str | bool) for value in found) else None
         for panel, measure in zip(row, measures.values(), strict=True):
             points = drawing.scatter(panel, study, partial(_against_setting, key, categories, measure))
             if points.shape[1] >= FEWEST_FOR_LINES:
-                _trend(panel, *points, np.mean if measure is _days_survived else np.median, bool(categories))
+                _trend(
+                    panel, points[0], points[1], np.mean if measure is _days_survived else np.median, bool(categories)
+                )
             panel.set_xlabel(key.replace("_", " ").capitalize(), labelpad=1)
         if categories:
             row[0].set_xticks(range(len(categories)), [_category_name(value) for value in categories])

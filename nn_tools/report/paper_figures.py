@@ -20,7 +20,7 @@ def offline_errors(study: Study) -> Figure:
     cases = product(TENDENCIES, CLIMATES)
     for (panel, letter), (tendency, climate) in zip(drawing.lettered(axes), cases, strict=True):
         panel.set(title=f"{letter} {tendency.name}, {CLIMATE_NAMES[climate]}", ylabel=f"RMSE ({tendency.units})")
-        ranks, errors = drawing.scatter(panel, study, partial(_ranked_errors, climate, tendency))
+        ranks, errors = drawing.scatter(panel, study, partial(_ranked_errors, climate, tendency), dodge=0.06)
         if not errors.size:
             drawing.say_empty(panel, "No network has been tested yet")
             continue
@@ -47,7 +47,7 @@ def _ranked_errors(climate: str, tendency: Quantity, networks: list[NetworkResul
 def coupled_histograms(study: Study) -> Figure:
     """The survivors' coupled errors: at +4K as in the paper, and below that in the control climate."""
     survivors = any(statistics.floor_score(study, climate) for climate in CLIMATES)
-    figure, axes = drawing.panels(2, 2, 5.4 if survivors else 3.2)
+    figure, axes = drawing.panels(2, 2, 5.4 if survivors else 3.6)
     cases = product(reversed(CLIMATES), STATES)
     for (panel, letter), (climate, state) in zip(drawing.lettered(axes), cases, strict=True):
         panel.set(title=f"{letter} {state.name}, {CLIMATE_NAMES[climate]}", xlabel=state.label, ylabel="Networks")

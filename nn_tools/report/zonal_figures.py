@@ -1,5 +1,7 @@
 """Latitude-pressure sections of the best networks' biases and of their response to warming."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -33,8 +35,9 @@ def warming_response(means: ZonalMeans) -> Figure | None:
 def _sections(means: ZonalMeans, columns: list[Column], labels: list[str]) -> Figure:
     assert means.grid is not None
     shape = 2 * len(labels), len(columns)
-    figure, axes = drawing.panels(*shape, 0.6 + 1.75 * shape[0], sharex=True, sharey=True)
-    figure.set_figwidth(min(drawing.WIDTH, 1.8 + 2.8 * len(columns)))
+    width = min(drawing.WIDTH, 1.8 + 2.8 * len(columns))
+    margins: dict[str, Any] = {"width": width, "gaps": (0.1, 0.15), "right": 1.3, "top": 0.3}
+    figure, axes = drawing.panels(*shape, 0.7 + 1.75 * shape[0], sharex=True, sharey=True, **margins)
     for number, row in enumerate(axes):
         pair, index = divmod(number, 2)
         state = STATES[index]
@@ -52,7 +55,9 @@ def _sections(means: ZonalMeans, columns: list[Column], labels: list[str]) -> Fi
                 panel.text(0, 500, "No completed run", ha="center", color=drawing.GREY, style="italic")
             else:
                 filled = panel.contourf(means.grid.lat, means.pressure, field, levels, extend="both", colors=colours)
-        figure.colorbar(filled, ax=row, label=f"{state.name}\n{labels[pair]} ({state.units})", pad=0.015, aspect=12)
+        box = row[-1].get_position()
+        bar = figure.add_axes((box.x1 + 0.12 / width, box.y0, 0.13 / width, box.height))
+        figure.colorbar(filled, cax=bar, label=f"{state.name}\n{labels[pair]} ({state.units})")
         row[0].set_ylabel("Pressure (hPa)")
     for panel, (title, _) in zip(axes[0], columns, strict=True):
         panel.set_title(title)
