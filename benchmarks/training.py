@@ -3,7 +3,7 @@
     python -m benchmarks.training [--epochs 3]
 
 The network is the yardstick's, 64-320x7-60, with upstream's settings: batches of 5000, shuffling, dropout and Adam.
-Ours is timed through `train_trial`, reading its training set from disk. The first epoch, which compiles, is shown apart.
+Ours is timed through `train_trial`, reading its training set from disk. First epochs, which compile, are left out.
 """
 
 from benchmarks.yardstick import REFERENCE_WIDTHS, yardstick_seconds  # isort: skip

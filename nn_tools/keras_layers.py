@@ -92,7 +92,7 @@ def _activation(given: Any, layer_name: str) -> tuple[str, float]:
     if isinstance(given, keras.layers.ELU):
         return ("elu", float(given.alpha)) if given.alpha else ("relu", 0.0)
     if isinstance(given, keras.layers.LeakyReLU | keras.layers.ReLU):
-        if getattr(given, "max_value", None) is not None or getattr(given, "threshold", 0):
+        if isinstance(given, keras.layers.ReLU) and (given.max_value is not None or given.threshold):
             raise Refusal(f"layer {layer_name!r} is a ReLU with a cap or a threshold, which a bundle cannot hold")
         if given.negative_slope > 1:
             raise Refusal(f"layer {layer_name!r} has a leaky slope above 1, which a bundle cannot hold")

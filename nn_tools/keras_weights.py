@@ -80,37 +80,45 @@ def model_from_weights(file: h5py.File, activation: str | None) -> tuple[Any, li
     name, slope = parse_activation(activation)
     stored = legacy_weights(file) if ordered else _numbered_weights(file["layers"])
     kinds = {layer: _kind(layer, weights, ordered) for layer, weights in stored.items()}
-    dense = [layer for layer, kind in kinds.items() if kind == "dense"]
-    norms = [layer for layer, kind in kinds.items() if kind == "norm"]
+    blocks = _blocks(kinds, ordered)
+    layers: list[Any] = []
+    for block in blocks:
+        for layer in block:
+            if kinds[layer] == "dense":
+                kernel, *bias = stored[layer].values()
+                layers.append(dense_layer(kernel.shape[1], use_bias=bool(bias)))
+                if block is not blocks[-1] and all(kinds[other] != "activation" for other in block):
+                    layers.append(activation_layer(name, slope))
+            else:
+                layers.append(keras.layers.BatchNormalization() if stored[layer] else activation_layer(name, slope))
+    weights = [values for block in blocks for layer in block for values in stored[layer].values()]
+    model = keras.Sequential([keras.Input(weights[0].shape[:1]), *layers])
+    model.set_weights(weights)
+    notes = [
+        f"weights only: the layers are taken to be one chain, with {activation} in all but the last, which is linear"
+    ]
+    if "norm" in kinds.values():
+        place = "" if ordered else " to follow the activation, and"
+        notes.append(f"weights only: batch normalisation is taken{place} to have an epsilon of 0.001")
+    return model, notes
+
+
+def _blocks(kinds: dict[str, str], ordered: bool) -> list[list[str]]:
+    """The layers that matter, grouped by the dense layer that they follow."""
+    dense, norms, activations = ([name for name in kinds if kinds[name] == k] for k in ("dense", "norm", "activation"))
     if not dense:
         raise Refusal("it holds no dense layer")
     if not ordered and len(norms) not in (0, len(dense) - 1):
         raise Refusal(f"the file does not say where layer {norms[0]!r} belongs; save the whole model instead")
-
-    layers: list[Any] = []
-    sequence = [(layer, kind) for layer, kind in kinds.items() if kind != "nothing"]
-    if not ordered:
-        sequence = [(layer, kind) for layer, kind in sequence if kind != "activation"]
-    for i, (layer, kind) in enumerate(sequence):
-        if kind == "dense":
-            kernel, *bias = stored[layer].values()
-            layers.append(dense_layer(kernel.shape[1], use_bias=bool(bias), name=layer))
-            until_next = "".join(f"{later} " for _, later in sequence[i + 1 :]).partition("dense")[0]
-            if layer != dense[-1] and "activation" not in until_next:
-                layers.append(activation_layer(name, slope))
-        elif kind == "norm":
-            layers.append(keras.layers.BatchNormalization(name=layer))
-        elif dense[-1] not in [made.name for made in layers]:
-            layers.append(activation_layer(name, slope))
-    model = keras.Sequential([keras.Input(next(iter(stored[dense[0]].values())).shape[:1]), *layers])
-    model.set_weights([values for layer, _ in sequence for values in stored[layer].values()])
-    notes = [
-        f"weights only: the layers are taken to be one chain, with {activation} in all but the last, which is linear"
-    ]
-    if norms:
-        place = "" if ordered else " to follow the activation, and"
-        notes.append(f"weights only: batch normalisation is taken{place} to have an epsilon of 0.001")
-    return model, notes
+    blocks: list[list[str]] = [[]]
+    for layer, kind in kinds.items():
+        if kind == "dense" and layer != dense[0]:
+            blocks.append([])
+        if kind != "nothing" and (ordered or kind != "activation"):
+            blocks[-1].append(layer)
+    if len(activations) >= len(dense) or set(activations) & set(blocks[-1]):
+        raise Refusal(f"layer {activations[-1]!r} may be an activation of the outputs; save the whole model instead")
+    return blocks
 
 
 def _kind(layer: str, weights: dict[str, np.ndarray], ordered: bool) -> str:

@@ -78,7 +78,7 @@ class Learner:
 
     def _forward(self, x: Any, keys: tuple[Any, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """z, and the batch's statistics if this is training, which dropout's keys being given means."""
-        design, state, statistics = self.design, self._state, {}
+        design, state, statistics = self.design, self._state, dict[str, Any]()
         for i in range(design.hidden_layers):
             x = tf.nn.leaky_relu(x @ state[f"kernel_{i}"] + state[f"bias_{i}"], design.leaky_slope)
             if design.batch_norm:

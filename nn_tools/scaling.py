@@ -1,6 +1,6 @@
 """How rows of a training set become what the optimiser sees, and how its weights become a bundle's again.
 
-The paper's loss is the error of outputs in W/kg, where the stratosphere's moistening varies a hundred thousand times
+The paper's loss is the error of outputs in W/kg, where the stratosphere's moistening varies a thousand times
 less than the boundary layer's. A plain output layer makes errors of one size everywhere, which swamps the small ones.
 So the last layer is trained as mean + std * z for each output, with the loss unchanged, and mean and std are folded
 into its weights afterwards. Every output's error is then in proportion to its own spread.

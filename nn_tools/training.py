@@ -123,26 +123,34 @@ def _train(
     fit.run(checkpoint, identity, progress)
     provenance = {
         "kind": "network",
-        "state": "diverged" if fit.diverged else "trained",
         "config": data.config,
         **identity,
         "hyperparameters": design.model_dump(),
         "parameters": sum(values.size for values in fit.learner.weights().values()),
-        "validation_mse": None if fit.diverged else fit.epochs[fit.best_epoch - 1].get("validation_mse"),
-        "best_epoch": None if fit.diverged else fit.best_epoch,
         "epochs": fit.epochs,
         "cpu_seconds": round(sum(epoch["cpu_seconds"] for epoch in fit.epochs), 3),
         "device": device,
         "tensorflow": framework.tf.__version__,
     }
+    if fit.diverged:
+        _record_divergence(out, provenance, f"the loss was not finite in epoch {len(fit.epochs) + 1}")
+        return
+    best = {"best_epoch": fit.best_epoch, "validation_mse": fit.epochs[fit.best_epoch - 1].get("validation_mse")}
+    bundle = data.bundle(fit.learner.layers(), {"state": "trained", **best, **provenance})
+    inputs, _ = next(in_order(data.rows("train"), _VERIFIED_ROWS, _VERIFIED_ROWS))
+    model = to_keras(bundle.layers)
+    try:
+        with published(out) as folder:
+            write_bundle(folder, bundle)
+            verify(folder, bundle, normalising(bundle, framework.on_cpu(model)), "the trained network", inputs)
+            model.save(folder / "model.keras")
+    except Refusal as error:
+        # Weights so large that float32 no longer gives one answer must not stop the search at this trial for good.
+        _record_divergence(out, provenance, str(error))
+
+
+def _record_divergence(out: Path, provenance: dict[str, Any], reason: str) -> None:
+    outcome = {"state": "diverged", "reason": reason, "best_epoch": None, "validation_mse": None}
     with published(out) as folder:
-        if fit.diverged:
-            folder.mkdir()
-            (folder / PROVENANCE).write_text(json.dumps(provenance, indent=1))
-            return
-        bundle = data.bundle(fit.learner.layers(), provenance)
-        write_bundle(folder, bundle)
-        model = to_keras(bundle.layers)
-        inputs, _ = next(in_order(data.rows("train"), _VERIFIED_ROWS, _VERIFIED_ROWS))
-        verify(folder, bundle, normalising(bundle, framework.on_cpu(model)), str(out), inputs)
-        model.save(folder / "model.keras")
+        folder.mkdir()
+        (folder / PROVENANCE).write_text(json.dumps(outcome | provenance, indent=2) + "\n")

@@ -136,6 +136,12 @@ def test_keras_2_weights_show_batch_norm_before_the_activation(tmp_path):
     )
 
 
+def test_weights_with_an_activation_of_the_outputs_are_refused(tmp_path):
+    chain([L.Dense(5), L.ReLU(), L.Dense(3), L.ReLU()]).save_weights(tmp_path / "m.weights.h5")
+    with pytest.raises(Refusal, match="'re_lu_1' may be an activation of the outputs"):
+        convert(tmp_path / "m.weights.h5", tmp_path / "b", activation="relu")
+
+
 def residual():
     start = keras.Input((6,))
     return keras.Model(start, L.Add(name="culprit")([start, L.Dense(6)(start)]))
