@@ -100,8 +100,9 @@ class Fit:
     def _save(self, checkpoint: Path, identity: dict[str, Any]) -> None:
         record = {"format": _CHECKPOINT_FORMAT, "identity": identity, "epochs": self.epochs, "best": self.best_epoch}
         arrays: dict[str, Any] = {f"best_{name}": values for name, values in self._best_weights.items()}
+        arrays |= self.learner.state()
         with published(checkpoint) as scratch:
-            np.savez(scratch, record=json.dumps(record), **(arrays | self.learner.state()))
+            np.savez(scratch, record=json.dumps(record), **arrays)
 
     def _resume(self, checkpoint: Path, identity: dict[str, Any]) -> None:
         """Continue from the checkpoint if it is this trial's; one made with other data or settings is of no use."""
