@@ -96,7 +96,7 @@ class Case:
         event, details = self._last_run_event()
         state: State
         message = ""
-        if running:
+        if running and event == "started":  # an MPI launcher's helpers hold the lock a moment longer than the run
             state = "running"
         elif progress.crash is not None:
             state = "crashed"

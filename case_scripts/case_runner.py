@@ -1,6 +1,7 @@
 """Checking, building, running and extending a case."""
 
 import os
+import re
 import shlex
 import signal
 import socket
@@ -23,6 +24,8 @@ from case_scripts.site import read_site
 from case_scripts.toml_files import validated
 
 STOP_GRACE_SECONDS = 600  # a host that ignores SIGTERM this long is killed
+# What CAM and MPI print after the line that gives the cause.
+ABORT_NOTICE = re.compile(r"^.*(?:ENDRUN IS BEING CALLED|MPI_Abort|={20})", re.MULTILINE | re.IGNORECASE)
 
 
 def check(case: Case) -> Namelist:
@@ -93,8 +96,9 @@ def _run_host(
 
 def _failure(case: Case, exit_status: int, log_start: int) -> str:
     with case.host.log.open("rb") as log:
-        log.seek(max(log_start, log.seek(0, os.SEEK_END) - 2000))
-        last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        log.seek(max(log_start, log.seek(0, os.SEEK_END) - 20_000))
+        tail = log.read().decode(errors="replace")
+    last_line = ABORT_NOTICE.split(tail)[0].strip().rpartition("\n")[2].strip()
     if exit_status < 0:
         return f"the host was ended by signal {-exit_status}; see {case.host.log}"
     return f"the host ended with status {exit_status}: {last_line} (see {case.host.log})"

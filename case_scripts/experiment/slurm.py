@@ -166,7 +166,7 @@ def write_user_scripts(experiment: Experiment, site: Site) -> None:
 
 
 def _commands(site: Site, planned: Plan, folder: str) -> list[str]:
-    """Lines for submit.sh to run, which has set $folder and $prefix."""
+    """Lines for submit.sh to run, which has set $folder, $log_root and $prefix."""
     lines = [f"scancel --state=PENDING {element.job}_{element.index}" for element in reversed(planned.withdrawn)]
     for position, batch in enumerate(planned.batches):
         order = STAGES.index(batch.stage)
@@ -176,7 +176,7 @@ def _commands(site: Site, planned: Plan, folder: str) -> list[str]:
         options = [
             f'--job-name="$prefix-{batch.name}"',
             f"--array=0-{len(batch.elements) - 1}{throttle}",
-            f"--output=logs/{batch.stage}/slurm-%A_%a.log",
+            f'--output="$log_root/logs/{batch.stage}/slurm-%A_%a.log"',
             *([f'--dependency="afterany:{":".join(before)}"'] if before else []),
         ]
         script = shlex.quote(f"{folder}/{batch.name}.sh")

@@ -39,7 +39,9 @@ class Experiment:
     def _model_tasks(self, climate: Climate) -> tuple[Task, Task]:
         """The climate's initial state, and its reference run."""
         layout, reference = self.layout, self.design.reference
-        ranks = reference.ranks or max(1, self._estimates.columns // COLUMNS_PER_RANK)
+        # Only the user knows whether an SPCAM3 executable was built with MPI.
+        useful = max(1, self._estimates.columns // COLUMNS_PER_RANK) if self.design.host == "builtin" else 1
+        ranks = reference.ranks or useful
         given, steps = layout.given_initial(climate), layout.spin_up_steps(climate)
         spun = steps and [steps, self._case_recipe(climate, layout.spin_up_overrides(), "reference")]
         start = Task(

@@ -6,15 +6,13 @@ if ! command -v sbatch >/dev/null; then
   exec "${hybridcam[@]}" case run "$folder"
 fi
 {% include "queue.sh" %}
-
-exec 9>>.submit.lock
-flock 9
+{% include "submitting.sh" %}
 queued=$(my_jobs | awk -v name="$prefix" '$4 == name { print $1 }')
 if [ -n "$queued" ]; then
   echo "Error: this case is already in the queue as job $queued" >&2
   exit 1
 fi
 "${hybridcam[@]}" case prepare "$folder"
-job=$(sbatch --parsable --job-name="$prefix" --output=run/slurm-%j.log case.run "$folder")
+job=$(sbatch --parsable --job-name="$prefix" --output="$log_root/run/slurm-%j.log" case.run "$folder")
 echo "$(date -u +%Y-%m-%dT%H:%M:%SZ) submitted: job $job" >>CaseStatus
 echo "Submitted job $job"

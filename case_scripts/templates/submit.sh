@@ -2,10 +2,7 @@
 # Queues whatever of this experiment is neither done nor in the queue already.
 {% include "start.sh" %}
 {% include "queue.sh" %}
-
-mkdir -p slurm
-exec 9>>slurm/.lock
-flock 9
+{% include "submitting.sh" %}
 queue=$(my_jobs)
 "${hybridcam[@]}" experiment plan "$folder" --prefix "$prefix" "$@" <<<"$queue"
 if [ $# -eq 0 ]; then

@@ -1,0 +1,140 @@
+import json
+import os
+import shutil
+import signal
+
+import f90nml
+import netCDF4
+import numpy as np
+import pytest
+
+from cam_mods.errors import Refusal
+from case_scripts import case_runner
+from case_scripts.case import Case
+from case_scripts.manifest import sha256
+from tests.case_scripts.support import (
+    AWKWARD,
+    BIN,
+    call,
+    history,
+    hybridcam,
+    processes_in,
+    start,
+    steps_done,
+    wait_for,
+)
+
+
+def status(folder):
+    return json.loads(hybridcam("case", "status", folder, "--json"))
+
+
+@pytest.mark.parametrize(
+    ("words", "exit_status", "cause"),
+    [
+        (["--physics", "nn"], 1, "--network"),
+        (["--physics", "sp", "--grid", "big"], 1, "64x128"),
+        (["--physics", "sp", "--days", "1", "--steps", "1"], 2, "not both"),
+        (["--physics", "sp", "--initial", "absent.nc"], 2, "absent.nc"),
+        (["--physics", "sp", "--initial", __file__], 1, "test_cases.py"),
+        (["--physics", "sp", "--grid", "16x32", "--set", "co2vrm=1e-3"], 1, "co2vrm"),
+        (["--physics", "sp", "--cam-exe", __file__], 1, "--host spcam3"),
+    ],
+)
+def test_a_refusal_is_one_message_and_leaves_nothing(tmp_path, words, exit_status, cause):
+    output = call(BIN / "create_case", "case", "--climate", "control", *words, status=exit_status, cwd=tmp_path)
+    assert cause in output.splitlines()[-1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_case_describes_itself_and_is_never_overwritten(tmp_path, make_case, calm_bundle):
+    folder = make_case(tmp_path / "case", "--set", "co2vmr=7.1e-4")
+    names = {"case.toml", "user_nl_cam", "SourceMods", "case.build", "case.submit", "CaseStatus", "manifest.json"}
+    assert names <= {path.name for path in folder.iterdir()}
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert manifest["sha256"]["inputs/network/model.txt"] == sha256(calm_bundle / "model.txt")
+    assert f90nml.read(folder / "run" / "atm_in")["camexp"]["co2vmr"] == 7.1e-4
+    assert status(folder)["state"] == "created"
+    with pytest.raises(Refusal, match="never overwritten"):
+        make_case(folder)
+    assert json.loads((folder / "manifest.json").read_text()) == manifest
+
+
+def test_stopping_moving_and_extending_equals_a_clone_run_straight(tmp_path, make_case, no_slurm):
+    first = make_case(tmp_path / "first", steps=4)
+    assert case_runner.run(Case.open(first), stop_after=2).state == "stopped"
+    moved = first.rename(tmp_path / AWKWARD)
+    assert "completed at step 4" in call(moved / "case.submit")
+    hybridcam("case", "extend", moved, "--steps", "3")
+    assert (status(moved)["state"], steps_done(moved)) == ("stopped", 4)
+    hybridcam("case", "clone", moved, tmp_path / "clone")
+    for folder in (moved, tmp_path / "clone"):
+        assert case_runner.run(Case.open(folder)).steps_done == 7
+    assert history(moved) == history(tmp_path / "clone")
+
+    case = case_runner.extend(Case.open(moved), 1)
+    with (moved / "inputs" / "network" / "inp_sub.txt").open("a") as file:
+        file.write("\n")
+    with (moved / "user_nl_cam").open("a") as file:
+        file.write("co2vmr = 1e-3\n")
+    with pytest.raises(Refusal, match=r"co2vmr, inputs/network/inp_sub\.txt changed"):
+        case_runner.run(case)
+
+
+def test_a_blow_up_is_a_result(tmp_path, make_case, wild_bundle):
+    folder = make_case(tmp_path / "case", network=wild_bundle, steps=20)
+    assert "crashed" in hybridcam("case", "run", folder)
+    now = status(folder)
+    assert (now["state"], now["crash"]["variable"]) == ("crashed", "T")
+    with pytest.raises(Refusal, match="crashed"):
+        case_runner.extend(Case.open(folder), 1)
+
+
+def test_a_killed_host_is_a_failure_and_a_killed_driver_leaves_no_orphan(tmp_path, make_case):
+    folder = make_case(tmp_path / "case", steps=100_000)
+    driver = start("case", "run", folder)
+    wait_for(lambda: steps_done(folder))
+    [host] = processes_in(folder)
+    os.kill(host, signal.SIGSTOP)
+    assert Case.open(folder).status().state == "running"
+    with pytest.raises(Refusal, match="another process"):
+        case_runner.run(Case.open(folder), patience=0)
+    os.kill(host, signal.SIGKILL)
+    assert driver.wait() == 1
+    now = Case.open(folder).status()
+    assert (now.state, now.crash) == ("failed", None)
+    assert "signal 9" in now.message
+
+    driver = start("case", "run", folder)
+    wait_for(lambda: steps_done(folder) > now.steps_done)
+    driver.kill()
+    driver.wait()
+    wait_for(lambda: not processes_in(folder))
+    assert 0 < steps_done(folder) < 100_000
+
+
+def test_namelist_writes_what_the_host_accepts(tmp_path, calm_bundle):
+    words = ["--climate", "plus4k", "--physics", "nn", "--network", calm_bundle, "--grid", "16x32", "--days", "2"]
+    hybridcam("namelist", *words, "--out", tmp_path / "out")
+    keys = f90nml.read(tmp_path / "out" / "run" / "atm_in")["camexp"]
+    assert (keys["aqua_uniform_sst_degc"], keys["nelapse"]) == (4, 96)
+    call(BIN / "python", "-m", "aquaplanet", "--check", cwd=tmp_path / "out" / "run")
+
+
+def test_spin_up_makes_an_initial_file_that_starts_a_case_on_another_grid(tmp_path, make_case):
+    out = tmp_path / "control.nc"
+    hybridcam(
+        "spin-up", "--climate", "control", "--days", 1, "--grid", "8x16", "--set", "crm_accel_factor=3", "--out", out
+    )
+    assert list(tmp_path.iterdir()) == [out]
+    folder = make_case(tmp_path / "case", "--initial", out)
+    with netCDF4.Dataset(out) as coarse, netCDF4.Dataset(folder / "inputs" / "initial.nc") as fine:
+        assert fine["PS"].shape[-2:] == (16, 32)
+        means = [np.average(file["PS"][0].mean(-1), weights=file["gw"][:]) for file in (coarse, fine)]
+    assert means[0] == pytest.approx(means[1], rel=1e-6)
+
+
+def test_source_modifications_are_not_ignored_by_the_builtin_host(tmp_path, make_case):
+    folder = make_case(tmp_path / "case")
+    shutil.copy(__file__, folder / "SourceMods" / "radctl.F90")
+    assert "radctl.F90" in call(folder / "case.build", status=1)

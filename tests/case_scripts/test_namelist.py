@@ -1,0 +1,88 @@
+import f90nml
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cam_mods.errors import Refusal
+from case_scripts.hosts import host_of
+from case_scripts.namelist import generate, merged, namelist_text, override_line, parse_overrides, read_overrides
+from case_scripts.settings import CaseSettings
+
+seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+EXPECTED = {"camexp": {"co2vmr": 7.1e-4, "fincl2": ["T:I", "Q:I"], "empty_htapes": False}}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"co2vmr = 7.1e-4\nfincl2 = 'T:I', 'Q:I'\nempty_htapes = .false.\n",
+        b'\xef\xbb\xbf! a note\r\n\r\nCO2VMR=7.1D-4, ! it\'s doubled\r\n\tFINCL2 = "T:I",\r\n "Q:I"\r\nempty_htapes=F',
+        b"# a note\n&CAMEXP co2vmr=.00071 fincl2='T:I' 'Q:I' empty_htapes=.FALSE. /\n",
+        b"fincl2(2) = 'Q:I'\nfincl2(1) = 'T:I'\nco2vmr = 1\nco2vmr = 7.1e-4\nempty_htapes = .false.",
+    ],
+)
+def test_overrides_are_read_however_they_are_typed(tmp_path, data):
+    (tmp_path / "user_nl_cam").write_bytes(data)
+    assert read_overrides(tmp_path / "user_nl_cam") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("co2vmr 7e-4", "line 1: expected key = value"),
+        ("mfilt = 1\nco2vmr: 7e-4", "line 2: expected key = value"),
+        ("bndtvo = /data/ozone.nc\nmfilt = 1", "put quotes around"),
+        ("ctitle = 'open", "not closed"),
+        ("&camexp mfilt = 1 /\nco2vmr = 1", "outside"),
+        ("&camexp mfilt = 1", "closing /"),
+        ("mfilt = 999999999*1", "at most 1000"),
+        ("mfilt(999999999) = 1", "at most 1000"),
+        ("co2vmr =", "needs a value"),
+        ("NELAPSE = -3", "--days"),
+    ],
+)
+def test_bad_overrides_are_refused_with_the_cause(text, cause):
+    with pytest.raises(Refusal, match=f"user_nl_cam.*{cause}"):
+        parse_overrides(text, "user_nl_cam")
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("fincl2=T:I,Q:I", ["T:I", "Q:I"]),
+        ("FINCL2='T', 'Q'", ["T", "Q"]),
+        ("fincl1=T", "T"),
+        ("nhtfrq=-24,1", [-24, 1]),
+        ("perpetual_run=false", False),
+        ("co2vmr = 7.1d-4", 7.1e-4),
+        ("bndtvo=/data/o3 1950.nc", "/data/o3 1950.nc"),
+    ],
+)
+def test_set_needs_no_fortran_quotes(setting, value):
+    assert list(parse_overrides(override_line(setting), "--set")["camexp"].values()) == [value]
+
+
+@seeded
+@given(st.text(st.characters(min_codepoint=33, max_codepoint=126, exclude_characters='"'), min_size=1, max_size=200))
+def test_text_reaches_the_host_as_text(text):
+    written = namelist_text(parse_overrides(override_line(f'ctitle="{text}"'), "--set"))
+    assert f90nml.reads(written).todict() == {"camexp": {"ctitle": text}}
+
+
+@seeded
+@given(st.lists(st.sampled_from([*"=,/&'\"!#()*:%\n ", "mfilt", "camexp", "1", "-2.5", ".true.", "end"]), max_size=14))
+def test_any_text_is_read_or_refused(pieces):
+    try:
+        groups = parse_overrides("".join(pieces), "user_nl_cam")
+    except Refusal as error:
+        assert "user_nl_cam" in str(error)
+    else:
+        assert isinstance(namelist_text(merged([groups])), str)
+
+
+def test_one_tape_is_changed_without_the_others(tmp_path):
+    case = CaseSettings(name="c", climate="plus4k", physics="sp", grid="16x32", steps=5)
+    overrides = parse_overrides("nhtfrq = 6\nmfilt(2) = 4\nfincl1 = 'PS'", "user_nl_cam")
+    keys = generate(host_of(tmp_path, case), overrides)["camexp"]
+    assert (keys["nhtfrq"], keys["mfilt"], keys["fincl1"]) == ([6, 1], [1000, 4], "PS")
+    assert (keys["aqua_uniform_sst_degc"], keys["nelapse"], keys["nlat"]) == (4, 5, 16)
