@@ -24,7 +24,7 @@ POINT = np.dtype(
         ("dry", "f4", len(PRESSURE_KNOTS)),  # ln(absorption by air at SPCAM3's CO2) at the first knot, then its steps
         ("vapour", "f4", len(PRESSURE_KNOTS)),  # the same for water vapour
         ("ozone", "f4", 2),  # ln(absorption by ozone), and its slope in `height`
-        ("co2_exponent", "f4", 2),  # the power of CO2 that `dry` follows, and its slope in `height`
+        ("co2_exponent", "f4", 3),  # the power of CO2 that `dry` follows, and its slopes in `height` and ln(CO2)
         ("dry_warming", "f4", 2),  # half the slope of ln(absorption) in `warmth`, and its slope in `height`
         ("vapour_warming", "f4", 2),
         ("continuum", "f4"),  # by vapour, at 296 K and a vapour pressure of 1000 Pa

@@ -64,7 +64,8 @@ def gas_absorption(table: np.ndarray, multiples: np.ndarray, air: LaneArray, ozo
         ozone_path = mass * maximum(ozone[max(k - 1, 0)], 0.0)
         for g in range(table.size):
             point = table[g]
-            dry = point.dry[0] + log_co2 * (point.co2_exponent[0] + point.co2_exponent[1] * height)
+            power = point.co2_exponent[0] + point.co2_exponent[1] * height + point.co2_exponent[2] * log_co2
+            dry = point.dry[0] + power * log_co2
             vapour = point.vapour[0]
             for knot in range(len(_KNOT_SCALES)):
                 passed = clip((log_pressure - _LOG_KNOTS[knot]) * _KNOT_SCALES[knot], 0.0, 1.0)

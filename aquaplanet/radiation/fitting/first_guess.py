@@ -17,7 +17,7 @@ def _gases(dry: float, vapour: float, ozone: float, continuum: float, trace: flo
         "dry": _lines(dry, 0.7 if dry < 0.02 else 0.3),
         "vapour": _lines(vapour, 0.8 if vapour < 50 else 0.4),
         "ozone": [np.log(ozone), 0],
-        "co2_exponent": [0.9, 0],
+        "co2_exponent": [0.9, 0, 0],
         "continuum": continuum,
         "trace": [trace, trace, trace / 5, trace / 3],
     }

@@ -38,7 +38,7 @@ SPREADS = {
 _POSITIVE = ("continuum", "trace", "cloud_absorption", "sunlight", "rayleigh", "cloud_scattering", "cloud_asymmetry")
 
 NUDGE = 0.01  # of a plausible change
-FLUX_TOLERANCE = 0.6  # W/m2 at the top and the surface
+FLUX_TOLERANCE = 0.35  # W/m2 at the top and the surface
 # Pressures (Pa) and K/day. Near the tropopause, air takes two months to relax, so a small error moves it far.
 HEATING_TOLERANCE = ((3e2, 2e3, 5e3, 1.3e4, 3e4), (0.08, 0.04, 0.02, 0.02, 0.15))
 RELATIVE_TOLERANCE = 0.01  # of the heating, which matters only in cloud
