@@ -49,7 +49,7 @@ def mix_momentum(
 def _free_diffusivity(shear_squared: float, frequency_squared: float) -> float:
     """K = l^2 S f(Ri), m2/s."""
     richardson = frequency_squared / shear_squared
-    unstable = np.sqrt(_ONE - np.float32(18) * min(richardson, np.float32(0)))
+    unstable = np.sqrt(_ONE - np.float32(18) * np.minimum(richardson, np.float32(0)))
     stable = _ONE / (_ONE + np.float32(10) * richardson * (_ONE + np.float32(8) * richardson))
     factor = unstable if richardson < 0 else stable
     return max(_MIXING_LENGTH_SQUARED * np.sqrt(shear_squared) * factor, _MIN_DIFFUSIVITY)

@@ -51,6 +51,7 @@ _REFERENCE = {
     "CLOUD": Field(PROFILE, "1", "Cloud fraction"),
     "CLDLIQ": Field(PROFILE, "kg/kg", "Cloud liquid"),
     "CLDICE": Field(PROFILE, "kg/kg", "Cloud ice"),
+    "PRECSC": Field(SURFACE, "m/s", "Frozen part of the precipitation rate"),
     "FSNT": Field(SURFACE, "W/m2", "Net downward solar flux at the model top"),
     "FSNS": Field(SURFACE, "W/m2", "Net downward solar flux at the surface"),
     "FLNT": Field(SURFACE, "W/m2", "Net upward longwave flux at the model top"),

@@ -20,7 +20,7 @@ class NetworkPhysics:
         self.solin_timing = self._coupler.solin_timing
 
     def step(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        result = self._coupler.step(inputs | self._previous, self._dt)
+        result = self._coupler.step({**inputs, **self._previous}, self._dt)
         self._previous = {"DT_PREV": result.heating, "DQ_PREV": result.moistening}
         return {
             "DT": result.heating,

@@ -202,10 +202,14 @@ def _read_group(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_NAMELIST_BYTES:
             raise Refusal(f"{path} is larger than {MAX_NAMELIST_BYTES} bytes")
         text = path.read_text(encoding="utf-8-sig")
+        if huge := re.search(r"\d{6,}(?=\s*(\*|\)\s*=))", text):  # f90nml would build the whole array
+            raise Refusal(f"{path}: the index or repeat count {huge[0]} is larger than any array")
         with contextlib.redirect_stdout(io.StringIO()):  # f90nml prints its tables when a quote is left open
             groups = parser.reads(text)
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}") from None
+    except Refusal:
+        raise
     except Exception as error:  # f90nml has no exception of its own
         raise Refusal(f"{path} is not a Fortran namelist: {str(error) or 'check its quotes and closing /'}") from None
     names = [name for name, group in groups.items() if group or name == "camexp"]

@@ -25,22 +25,6 @@ class SurfaceFluxes(NamedTuple):
     stress_y: np.ndarray  # N/m2
 
 
-def surface_fluxes(
-    u: np.ndarray,
-    v: np.ndarray,
-    temperature: np.ndarray,
-    humidity: np.ndarray,
-    pressure: np.ndarray,
-    surface_pressure: np.ndarray,
-    sea_temperature: np.ndarray,
-    dt: float,
-) -> SurfaceFluxes:
-    """Each argument has one value per column; the first five are those of the lowest level."""
-    fluxes = np.empty((4, len(u)), np.float32)
-    _bulk_fluxes(u, v, temperature, humidity, pressure, surface_pressure, sea_temperature, dt, fluxes)
-    return SurfaceFluxes(*fluxes)
-
-
 @formula
 def _root_neutral_drag(wind: float) -> float:
     return math.sqrt(0.0027 / wind + 0.000142 + 0.0000764 * wind)
@@ -63,7 +47,7 @@ def _at_height(neutral: float, profile: float) -> float:
 
 
 @kernel
-def _bulk_fluxes(
+def surface_fluxes(
     u: np.ndarray,
     v: np.ndarray,
     temperature: np.ndarray,
@@ -72,8 +56,9 @@ def _bulk_fluxes(
     surface_pressure: np.ndarray,
     sea_temperature: np.ndarray,
     dt: float,
-    fluxes: np.ndarray,
-) -> None:
+) -> SurfaceFluxes:
+    """Each array has one value per column; the first five are those of the lowest level."""
+    fluxes = np.empty((4, len(u)), np.float32)
     for i in range(len(u)):
         density = pressure[i] / (GAS_CONSTANT_DRY * temperature[i])
         virtual = 1 + VIRTUAL_FACTOR * humidity[i]
@@ -110,3 +95,4 @@ def _bulk_fluxes(
         fluxes[1, i] = latent - excess
         fluxes[2, i] = -exchange * drag * u[i]
         fluxes[3, i] = -exchange * drag * v[i]
+    return SurfaceFluxes(fluxes[0], fluxes[1], fluxes[2], fluxes[3])

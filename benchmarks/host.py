@@ -186,7 +186,7 @@ def main(
                     report_steps(root, keys[part], 2 * nlat**2, warm_up=2, steps=48)
                 else:
                     # Kernels load in the first step, so start-up is timed with a step of the smallest grid.
-                    if nlat == latitudes[0]:
+                    if nlat == 16:
                         report_start(root, keys[part])
                     report_steps(root, keys[part], 2 * nlat**2, reference_warm_up, reference_steps, predict_ranks)
 

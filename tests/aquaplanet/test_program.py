@@ -15,6 +15,7 @@ import pytest
 from filelock import FileLock
 
 from aquaplanet.constants import GRAVITY, LATENT_VAPORISATION
+from aquaplanet.fields import FIELDS
 from aquaplanet.forcing import Sun
 from aquaplanet.grid import HYAI, HYBI, Grid
 from aquaplanet.initial import read_initial
@@ -187,7 +188,7 @@ def test_the_initial_file_of_one_run_starts_another(cases):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL])
 def test_a_signal_loses_and_doubles_no_record(cases, number):
     keys = f"{HYBRID}, nelapse=200, checkpoint_seconds=0.02"
-    straight = run_here(make_case(cases / "long", keys))
+    straight = run_here(make_case(cases / "long", keys))  # a finished run is not repeated
     folder = make_case(cases / number.name, keys)
     assert interrupt(folder, number) == (-9 if number == signal.SIGKILL else 0)
     assert status(folder)["state"] == ("running" if number == signal.SIGKILL else "stopped")
@@ -227,6 +228,15 @@ def test_two_ranks_give_the_same_bits_and_share_restarts_with_one(cases, referen
     assert (result.returncode, status(folder)["steps_done"]) == (0, 3), result.stderr
     assert history(run_here(folder)) == history(reference)
     assert first_file(folder, "*.h2.*.nc")["CRM_W"].shape == (2, 28, 8, 128)
+
+
+def test_every_field_can_be_written_on_a_grid_that_does_not_fill_the_blocks(cases):
+    for physics, keys in (("sp", REFERENCE), ("nn", HYBRID)):
+        names = ",".join(f"'{name}'" for name in FIELDS[physics])
+        keys += f", nlat=10, nlon=20, nelapse=1, fincl4={names}, nhtfrq(4)=1"
+        records = first_file(run_here(make_case(cases / f"all-{physics}", keys)), "*.h3.*.nc")
+        assert list(records) == list(FIELDS[physics])
+        assert all(values.shape[-1] == 200 and np.isfinite(values).all() for values in records.values())
 
 
 @pytest.mark.parametrize(("nlat", "ranks"), [(8, 1), (10, 3), (64, 128)])

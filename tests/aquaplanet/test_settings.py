@@ -58,6 +58,7 @@ def test_a_tape_of_every_step_holds_instants():
         ("iyear_ad=2000", "set obliq, eccen and mvelp"),
         ("mfilt=1,0", "mfilt=0"),
         ("nhtfrq=7*1", "only 6 tapes"),
+        ("nhtfrq(999999999)=1", "larger than any array"),
         ("hist_first_step=5, hist_last_step=4", "hist_last_step(1)=4"),
         ("caseid='../other'", "caseid"),
         ("caseid='open", "not a Fortran namelist"),
