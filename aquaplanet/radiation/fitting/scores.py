@@ -25,7 +25,8 @@ def scheme_results(columns: Columns, tables: Tables = None) -> Results:
     fluxes = np.empty((columns.blocks, 4, 1, WIDTH), np.float32)
     for block in range(columns.blocks):
         gases, inputs = columns.block(block)
-        Radiation(gases, tables).compute(*inputs, *heating[block], fluxes[block])
+        outputs = [*heating[block], fluxes[block]]
+        Radiation(gases, tables).compute(*inputs, *outputs)
     return np.concatenate(heating[:, :, :, 0], -1) * SECONDS_PER_DAY, np.concatenate(fluxes[:, :, 0], -1)
 
 
