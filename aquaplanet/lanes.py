@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     lower_cast,
     models,
@@ -31,6 +30,9 @@ WIDTH = 16
 
 type Lanes = Any  # one value per lane
 type LaneArray = Any  # an array of them
+
+# Numba's own annotations count the typing context among an intrinsic's arguments.
+intrinsic: Any = extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
@@ -49,7 +51,7 @@ class _MaskType(types.Type):
     """The result of comparing lanes."""
 
 
-_LANES = _LanesType("Lanes")
+LANES = _LanesType("Lanes")
 _MASK = _MaskType("LaneMask")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 register_model(_MaskType)(
@@ -71,7 +73,7 @@ def _define(function: Any, result: types.Type, operands: tuple[types.Type, ...],
 
     def typing(context: Any) -> Callable[..., Any]:
         def match(*given: types.Type) -> Any:
-            has_lanes = any(kind in (_LANES, _MASK) for kind in given)
+            has_lanes = any(kind in (LANES, _MASK) for kind in given)
             fits = all(context.can_convert(kind, wanted) for kind, wanted in zip(given, operands, strict=True))
             return result(*operands) if has_lanes and fits else None
 
@@ -93,13 +95,11 @@ def _define_operators() -> None:
     for name in ("add", "sub", "mul", "truediv"):
         instruction = "f" + name.removeprefix("true")
         for function in (getattr(operator, name), getattr(operator, "i" + name)):
-            _define(
-                function, _LANES, (_LANES, _LANES), lambda b, x, y, i=instruction: getattr(b, i)(x, y, flags=_FLAGS)
-            )
+            _define(function, LANES, (LANES, LANES), lambda b, x, y, i=instruction: getattr(b, i)(x, y, flags=_FLAGS))
     for name, symbol in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "==")):
-        _define(getattr(operator, name), _MASK, (_LANES, _LANES), lambda b, x, y, s=symbol: b.fcmp_ordered(s, x, y))
-    _define(operator.neg, _LANES, (_LANES,), lambda b, x: b.fneg(x))
-    _define(abs, _LANES, (_LANES,), _llvm(f"llvm.fabs.v{WIDTH}f32"))
+        _define(getattr(operator, name), _MASK, (LANES, LANES), lambda b, x, y, s=symbol: b.fcmp_ordered(s, x, y))
+    _define(operator.neg, LANES, (LANES,), lambda b, x: b.fneg(x))
+    _define(abs, LANES, (LANES,), _llvm(f"llvm.fabs.v{WIDTH}f32"))
     _define(operator.and_, _MASK, (_MASK, _MASK), lambda b, x, y: b.and_(x, y))
     _define(operator.or_, _MASK, (_MASK, _MASK), lambda b, x, y: b.or_(x, y))
     _define(operator.invert, _MASK, (_MASK,), lambda b, x: b.not_(x))
@@ -113,30 +113,30 @@ def _lanewise(result: types.Type, operands: tuple[types.Type, ...], emit: Callab
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         _define(function, result, operands, emit)
-        overload(function, strict=False)(lambda *given: None if {_LANES, _MASK} & set(given) else function)
+        overload(function, strict=False)(lambda *given: None if {LANES, _MASK} & set(given) else function)
         return function
 
     return decorate
 
 
-@_lanewise(_LANES, (_LANES, _LANES), lambda b, x, y: b.select(b.fcmp_ordered("<", y, x), y, x))
+@_lanewise(LANES, (LANES, LANES), lambda b, x, y: b.select(b.fcmp_ordered("<", y, x), y, x))
 def minimum(value: Lanes, limit: Lanes) -> Lanes:
     """The smaller of the two; a NaN in `value` is kept."""
     return np.minimum(value, limit)
 
 
-@_lanewise(_LANES, (_LANES, _LANES), lambda b, x, y: b.select(b.fcmp_ordered(">", y, x), y, x))
+@_lanewise(LANES, (LANES, LANES), lambda b, x, y: b.select(b.fcmp_ordered(">", y, x), y, x))
 def maximum(value: Lanes, limit: Lanes) -> Lanes:
     """The larger of the two; a NaN in `value` is kept."""
     return np.maximum(value, limit)
 
 
-@_lanewise(_LANES, (_LANES,), _llvm(f"llvm.sqrt.v{WIDTH}f32"))
+@_lanewise(LANES, (LANES,), _llvm(f"llvm.sqrt.v{WIDTH}f32"))
 def sqrt(value: Lanes) -> Lanes:
     return np.sqrt(value)
 
 
-@_lanewise(_LANES, (_LANES,), _llvm(f"llvm.floor.v{WIDTH}f32"))
+@_lanewise(LANES, (LANES,), _llvm(f"llvm.floor.v{WIDTH}f32"))
 def floor(value: Lanes) -> Lanes:
     return np.floor(value)
 
@@ -145,7 +145,7 @@ def where(condition: Any, if_true: Lanes, if_false: Lanes) -> Lanes:
     return np.where(condition, if_true, if_false)
 
 
-_define(where, _LANES, (_MASK, _LANES, _LANES), lambda b, mask, x, y: b.select(mask, x, y))
+_define(where, LANES, (_MASK, LANES, LANES), lambda b, mask, x, y: b.select(mask, x, y))
 
 
 @overload(where)
@@ -202,13 +202,13 @@ def _emit_log2(builder: Any, x: Any) -> Any:
     return builder.fadd(builder.fmul(series, excess, flags=_FLAGS), builder.sitofp(exponent, _FLOATS), flags=_FLAGS)
 
 
-@_lanewise(_LANES, (_LANES,), _emit_exp2)
+@_lanewise(LANES, (LANES,), _emit_exp2)
 def exp2(value: Lanes) -> Lanes:
     """2^value; in lanes, to 3e-7 and held between 2^-125 and 2^127."""
     return np.exp2(value)
 
 
-@_lanewise(_LANES, (_LANES,), _emit_log2)
+@_lanewise(LANES, (LANES,), _emit_log2)
 def log2(value: Lanes) -> Lanes:
     """The base-2 logarithm; in lanes the value must not be negative, and zero gives -127."""
     return np.log2(value)
@@ -232,7 +232,7 @@ def clip(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
 @intrinsic
 def broadcast(typingctx: Any, value: types.Type) -> Any:
     """A plain number in every lane."""
-    return _LANES(_LANES), lambda context, builder, signature, values: values[0]
+    return LANES(LANES), lambda context, builder, signature, values: values[0]
 
 
 @intrinsic
@@ -240,7 +240,7 @@ def as_lanes(typingctx: Any, array: types.Type) -> Any:
     """View a contiguous float32 array of shape (..., 16) as an array of lanes of shape (...)."""
     if not (isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C" and array.ndim > 1):
         return None
-    result = types.Array(_LANES, array.ndim - 1, "C", aligned=False)
+    result = types.Array(LANES, array.ndim - 1, "C", aligned=False)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = context.make_array(array)(context, builder, values[0])

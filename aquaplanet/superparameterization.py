@@ -162,14 +162,14 @@ class Superparameterization:
         settings, seen = self._settings, self._seen[block]
         longwave, shortwave, heating = self._heating
         ozone = given["O3VMR"][block] * np.float32(OZONE_MASS_PER_VOLUME)
+        temperature, vapour, liquid, ice = seen
+        columns = given["PINT"][block], temperature, vapour, liquid, ice, ozone, given["TS"][block]
         radiative, fluxes = np.zeros((2, HOST_LEVELS, WIDTH), np.float32), np.zeros((4, WIDTH), np.float32)
         condensate, cover = np.zeros_like(radiative), np.zeros_like(radiative)
         totals = np.zeros((TOTALS, WIDTH), np.float32)
         for half in range(2):
             sunlight = given["SOLIN"][block, half], given["COSZRS"][block, half]
-            self._radiation.compute(
-                given["PINT"][block], *seen, ozone, given["TS"][block], *sunlight, longwave, shortwave, self._fluxes
-            )
+            self._radiation.compute(*columns, *sunlight, longwave, shortwave, self._fluxes)
             np.add(longwave, shortwave, out=heating)
             totals += advance(
                 self._state[block],

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from aquaplanet.grid import LEVELS
 from aquaplanet.kernels import formula
-from aquaplanet.lanes import _LANES, WIDTH, lane_zeros
+from aquaplanet.lanes import LANES, WIDTH, lane_zeros
 
 SURFACE = LEVELS
 SLOTS = 2 * WIDTH
@@ -48,7 +48,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         last = builder.add(position[-1], position[-1].type(WIDTH - 1))
         cgutils.get_item_pointer(context, builder, array, view, [*position[:-1], last], boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, array, view, position, boundscheck=checked)
-    return builder.bitcast(pointer, context.get_value_type(_LANES).as_pointer())
+    return builder.bitcast(pointer, context.get_value_type(LANES).as_pointer())
 
 
 def _addressable(array: types.Type, index: types.Type) -> bool:
@@ -63,7 +63,7 @@ def load(typingctx: Any, array: types.Type, index: types.Type) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4)
 
-    return (_LANES(array, index), emit) if _addressable(array, index) else None
+    return (LANES(array, index), emit) if _addressable(array, index) else None
 
 
 @intrinsic
@@ -73,7 +73,7 @@ def store(typingctx: Any, array: types.Type, index: types.Type, value: types.Typ
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
-    return (types.none(array, index, _LANES), emit) if _addressable(array, index) else None
+    return (types.none(array, index, LANES), emit) if _addressable(array, index) else None
 
 
 def _interleaver(run: int) -> Any:
@@ -87,7 +87,7 @@ def _interleaver(run: int) -> Any:
         dealt = [builder.shuffle_vector(x, y, half) for x, y in zip(even, odd, strict=True) for half in halves]
         return context.make_tuple(builder, signature.return_type, dealt)
 
-    return intrinsic(lambda typingctx, a, b, c, d: (types.UniTuple(_LANES, 4)(_LANES, _LANES, _LANES, _LANES), emit))
+    return intrinsic(lambda typingctx, a, b, c, d: (types.UniTuple(LANES, 4)(LANES, LANES, LANES, LANES), emit))
 
 
 interleave = _interleaver(1)  # a0 b0 c0 d0 a1 b1 ...
