@@ -11,8 +11,9 @@ from cam_mods.errors import Refusal
 from nn_tools.history import HistoryFile, HistoryGrid
 from nn_tools.remap import GaussianGrid, Remap
 
+_PAPER_NAMES = ("NNTBP", "NNQBP", "NNPS")  # in SI units, though that SPCAM3 labels the last two K and W/m2
 # Temperature, humidity and surface pressure, in order of preference: SPCAM3's later names, the paper's, and CAM's own.
-STATE_NAMES = (("NNTBSP", "NNQBSP", "NNPSBSP"), ("NNTBP", "NNQBP", "NNPS"), ("T", "Q", "PS"))
+STATE_NAMES = (("NNTBSP", "NNQBSP", "NNPSBSP"), _PAPER_NAMES, ("T", "Q", "PS"))
 TOLERANCE = 1e-4  # days
 _UNMERGED_DAYS = 4  # later records are merged into daily means, which bounds the memory for a tape of every step
 _VALUES_PER_READ = 4_000_000
@@ -155,8 +156,9 @@ def _read_file(
     file: HistoryFile, names: tuple[str, ...], remap: Remap, kept: np.ndarray, records: _Records
 ) -> str | None:
     """Add a file's records. Returns the reason if one of them could not be used."""
-    for name, units in zip(names, ("K", "kg/kg", "Pa"), strict=True):
-        file.require_units(name, units)
+    if names != _PAPER_NAMES:
+        for name, units in zip(names, ("K", "kg/kg", "Pa"), strict=True):
+            file.require_units(name, units)
     step = max(1, _VALUES_PER_READ // (file.grid.hyam.size * file.grid.lat.size * file.grid.lon.size))
     done = 0
     while done < file.days.size:

@@ -65,7 +65,7 @@ def score_run(run: Path, reference: Path, *, spinup_days: float = 0) -> CoupledS
     start, end = hybrid.period
     if matched and abs(start - truth.period[0]) < TOLERANCE and end - start < _PREDICTABLE_DAYS:
         notes.append(
-            "So short a run still shares the weather of a reference with the same start, and may beat the floor."
+            "So short a run may still share the weather of a reference with the same start, and beat the floor."
         )
     names = [*ERRORS, *(f"floor_{name}" for name in ERRORS)]
     figures: dict[str, Any] = dict(zip(names, errors.mean(axis=0).tolist() + floor, strict=True))

@@ -27,7 +27,7 @@ def score(case: Path, reference: Path, spinup_days: float, as_json: bool) -> Non
     Each may be a case, or a folder of CAM history files.
     """
     from case_scripts.case import Case
-    from case_scripts.settings import STEPS_PER_DAY
+    from case_scripts.namelist import GROUP
     from nn_tools.coupled import score_run
 
     result = score_run(case, reference, spinup_days=spinup_days)
@@ -35,7 +35,7 @@ def score(case: Path, reference: Path, spinup_days: float, as_json: bool) -> Non
     cases = [Case.open(folder) if (folder / "case.toml").exists() else None for folder in (case, reference)]
     if cases[0]:
         status = cases[0].status()
-        state, days = status.state, status.steps_done / STEPS_PER_DAY
+        state, days = status.state, status.steps_done * cases[0].namelist()[GROUP]["dtime"] / 86400
         if cases[1] and cases[0].settings.climate != cases[1].settings.climate:
             result.notes.append(
                 f"The climates differ: {cases[0].settings.climate} against {cases[1].settings.climate}."

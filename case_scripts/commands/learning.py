@@ -2,6 +2,7 @@
 
 import json
 import math
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -158,7 +159,7 @@ def preprocess(
     "assignments",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Any other training setting or search range, such as schedule=cosine or space.width=[64,128].",
+    help="Any other training setting or search range, such as schedule=cosine, space.width=64,128 or space.dropout=0.",
 )
 @click.option("--threads", type=COUNT, metavar="N", help="Threads to train with.  [default: all cores]")
 @click.option("--linear", is_flag=True, help="Fit the linear baseline instead; DIR becomes its bundle.")
@@ -197,9 +198,14 @@ def train(
         raise Refusal("every trial diverged; add trials, or lower space.learning_rate")
 
 
-def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> Any:
-    import tomllib
+def _literal(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
+
+def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> Any:
     from case_scripts.toml_files import validated
     from nn_tools.search import TrainingSettings
 
@@ -209,10 +215,12 @@ def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> 
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals or key == "space":
             raise Refusal(f"--set {assignment}: write KEY=VALUE, such as loss=mae or space.width=[64,128]")
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:  # a bare word, or a list of them
-            value = [word.strip() for word in text[1:-1].split(",")] if text.startswith("[") else text
+        if key.startswith("space."):
+            value = [_literal(word.strip()) for word in text.strip("[]").split(",")]
+            if len(value) == 1 and key not in ("space.optimizer", "space.batch_norm"):
+                value *= 2  # one value fixes a range
+        else:
+            value = _literal(text)
         table = space if key.startswith("space.") else values
         if key.removeprefix("space.") in table:
             raise Refusal(f"the training setting {key} is given twice")
@@ -313,15 +321,19 @@ def evaluate(
         click.echo(json.dumps(results, indent=2))
         return
     width = max(len("bundle"), *(len(result["bundle"]) for result in results))
-    row = f"{{:<{width}}}  {{:>9}}  {{:>17}}  {{:>7}}  {{:>24}}  {{:>7}}"
-    click.echo(row.format("bundle", "samples", "heating RMSE, K/s", "R2", "moistening RMSE, kg/kg/s", "R2"))
+    row = f"{{:<{width}}}  {{:>9}}  {{:>17}}  {{:>9}}  {{:>24}}  {{:>9}}  {{:>19}}"
+    click.echo(
+        row.format(
+            "bundle", "samples", "heating RMSE, K/s", "R2", "moistening RMSE, kg/kg/s", "R2", "inputs out of range"
+        )
+    )
     for result in results:
         figures = [
             "-" if (value := result[tendency][key]) is None else format(value, style)
             for tendency in ("heating", "moistening")
             for key, style in (("rmse", ".3e"), ("r2", ".3g"))
         ]
-        click.echo(row.format(result["bundle"], result["samples"], *figures))
+        click.echo(row.format(result["bundle"], result["samples"], *figures, f"{result['share_out_of_range']:.2%}"))
     for note in dict.fromkeys(note for result in results for note in result["notes"]):
         click.echo(note)
 

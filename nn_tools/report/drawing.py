@@ -91,11 +91,11 @@ def lettered(axes: np.ndarray) -> Iterator[tuple[Axes, str]]:
         yield panel, f"({letter})"
 
 
-def add_legend(figure: Figure, study: Study, **lines: Literal["--", ":"]) -> None:
-    """The configurations, and grey lines given as label=style."""
+def add_legend(figure: Figure, study: Study, *lines: tuple[str, Literal["--", ":"]]) -> None:
+    """The configurations, and grey lines given as (label, style)."""
     handles = [Line2D([], [], linestyle="", **look(study, name)) for name in study.configurations]
-    handles += [Line2D([], [], color=GREY, linestyle=style, linewidth=1) for style in lines.values()]
-    labels = [*map(configuration_name, study.configurations), *lines]
+    handles += [Line2D([], [], color=GREY, linestyle=style, linewidth=1) for _, style in lines]
+    labels = [*map(configuration_name, study.configurations), *(label for label, _ in lines)]
     if labels:
         figure.legend(handles, labels, loc="upper center", ncols=min(len(labels), 7), handletextpad=0.4)
 

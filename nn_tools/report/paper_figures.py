@@ -35,7 +35,7 @@ def offline_errors(study: Study) -> Figure:
         margin = max(0.5, 0.02 * ranks.max())
         panel.set(xlabel="Rank by validation error", xlim=(1 - margin, ranks.max() + margin))
         panel.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    drawing.add_legend(figure, study, **{"Linear regression": "--"})
+    drawing.add_legend(figure, study, ("Linear regression", "--"))
     return figure
 
 
@@ -52,7 +52,7 @@ def coupled_histograms(study: Study) -> Figure:
     for (panel, letter), (climate, state) in zip(drawing.lettered(axes), cases, strict=True):
         panel.set(title=f"{letter} {state.name}, {CLIMATE_NAMES[climate]}", xlabel=state.label, ylabel="Networks")
         _histogram(panel, study, climate, state)
-    drawing.add_legend(figure, study, **{"Noise floor": ":"})
+    drawing.add_legend(figure, study, ("Noise floor", ":"))
     return figure
 
 
@@ -100,7 +100,7 @@ def climate_against_climate(study: Study) -> Figure:
         fit = statistics.correlation(study, state.key)
         text = f"{r2_text(fit.r2, fit.pairs)}\nwithout SH: {r2_text(fit.r2_without_sh, fit.pairs_without_sh)}"
         panel.text(0.98, 0.03, text, transform=panel.transAxes, ha="right", va="bottom", linespacing=1.5)
-    drawing.add_legend(figure, study, **{"Equal errors": "--"})
+    drawing.add_legend(figure, study, ("Equal errors", "--"))
     return figure
 
 

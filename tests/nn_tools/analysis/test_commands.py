@@ -12,10 +12,10 @@ from pytest import approx
 from case_scripts.cli import create_case_main, main
 
 SMALL_NETWORK = [
-    "space.width=[128,128]",
-    "space.hidden_layers=[4,4]",
+    "space.width=128",
+    "space.hidden_layers=4,4",
     "space.learning_rate=[1e-3,1e-3]",
-    "space.optimizer=[adam]",
+    "space.optimizer=adam",
     "space.dropout=[0,0]",
     "schedule=cosine",
 ]

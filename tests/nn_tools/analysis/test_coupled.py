@@ -100,7 +100,9 @@ def test_paper_era_snapshots_are_preferred_to_the_plain_fields_of_tape_0(write_h
     write_history(reference, range(32))
     write_history(run, [0, 31], lambda *_: 300, names=("T", "Q", "PS"))
     for edges in ([0, 0], *([day, day + 1] for day in range(31))):  # one file a record, starting with step 0
-        write_history(run, edges, warming, names=("NNTBP", "NNQBP", "NNPS"), tape="h1", snapshots=True)
+        path = write_history(run, edges, warming, names=("NNTBP", "NNQBP", "NNPS"), tape="h1", snapshots=True)
+        with netCDF4.Dataset(path, "a") as file:
+            file["NNQBP"].units, file["NNPS"].units = "K", "W/m2"  # as that SPCAM3 labels them
     score = score_run(run, reference)
     assert score.temperature == approx(1.6, rel=1e-4)
     assert any("snapshots" in note for note in score.notes)
@@ -167,6 +169,13 @@ def test_unusable_history_is_named(write_history, run, reference, options, cause
         write_history(run, range(3))
     with pytest.raises(Refusal, match=cause):
         score_run(run, reference)
+
+
+def test_other_units_are_refused(write_history, reference):
+    with netCDF4.Dataset(write_history(reference, range(3)), "a") as file:
+        file["NNQBSP"].units = "g/kg"
+    with pytest.raises(Refusal, match="g/kg"):
+        score_run(reference, reference)
 
 
 def test_missing_folders_and_long_spin_ups_are_refused(write_history, run, reference):
