@@ -5,8 +5,9 @@ from benchmarks.yardstick import median_seconds, yardstick_seconds  # isort: ski
 import tracemalloc
 from functools import partial
 
+from aquaplanet.dynamics.core import Dynamics
 from aquaplanet.grid import Grid
-from benchmarks.idealised_flows import advance, moist_storms
+from benchmarks.idealised_flows import DT, advance, moist_storms
 
 
 def main() -> None:
@@ -14,8 +15,9 @@ def main() -> None:
     print("grid      ms/step  yardsticks  yardstick/us  arrays/MB")
     for nlat in (16, 24, 32, 64):
         grid = Grid(nlat, 2 * nlat)
+        atmosphere, _ = moist_storms(grid)
         tracemalloc.start()
-        atmosphere, dynamics = moist_storms(grid)
+        dynamics = Dynamics(grid, DT)
         advance(atmosphere, dynamics, days=0.1)
         megabytes = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()

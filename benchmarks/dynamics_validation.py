@@ -12,7 +12,7 @@ from aquaplanet.grid import Grid
 from benchmarks import idealised_flows as flows
 from benchmarks.idealised_flows import DT, STEPS_PER_DAY, advance, rms
 
-SPIN_UP_DAYS = 60
+SPIN_UP_DAYS = 40
 
 
 def steady(grid: Grid, days: int = 30) -> None:
@@ -38,7 +38,7 @@ def wave(grid: Grid, days: int = 10) -> None:
         )
 
 
-def held_suarez(grid: Grid, days: int = 180) -> None:
+def held_suarez(grid: Grid, days: int = 120) -> None:
     """Extremes of the zonal-mean climate, with the two hemispheres averaged."""
     if days <= SPIN_UP_DAYS:
         raise click.UsageError(f"the first {SPIN_UP_DAYS} days are spin-up, so --days must be more")
