@@ -7,6 +7,7 @@ import ctypes
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -120,7 +121,7 @@ class Layout:
     def __post_init__(self) -> None:
         object.__setattr__(self, "inputs", tuple(self.inputs))
         object.__setattr__(self, "outputs", tuple(self.outputs))
-        self.to_core()
+        _in_core(self)
 
     @property
     def n_inputs(self) -> int:
@@ -133,7 +134,7 @@ class Layout:
     @property
     def variables(self) -> tuple[str, ...]:
         """The variables that the inputs are computed from."""
-        return _describe(self.to_core())[1]
+        return _describe(_in_core(self))[1]
 
     def input_labels(self) -> list[str]:
         return [label for entry in self.inputs for label in entry.labels()]
@@ -161,8 +162,11 @@ class Layout:
             lines.append(f"{name} = " + ",\n         ".join(rows))
         return "&features\n" + "".join(f"  {line}\n" for line in lines) + "/\n"
 
-    def to_core(self) -> Handle:
-        return Handle("layout", self.namelist(), False)
+
+@lru_cache(maxsize=32)
+def _in_core(layout: Layout) -> Handle:
+    """The core's own copy, which it checks as it reads it."""
+    return Handle("layout", layout.namelist(), False)
 
 
 def _describe(layout: Handle) -> tuple[list[int], tuple[str, ...]]:
@@ -228,7 +232,7 @@ class Fields:
 
 def compute_features(layout: Layout, columns: Mapping[str, ArrayLike]) -> np.ndarray:
     """Unnormalised inputs (column, input), from profiles (level, column) and scalars (column,)."""
-    handle = layout.to_core()
+    handle = _in_core(layout)
     fields = Fields(columns, _describe(handle)[1], layout.grid.nlev)
     features = np.empty((fields.n_columns, layout.n_inputs), np.float32)
     call("compute_features", handle, fields.n_columns, fields, features)

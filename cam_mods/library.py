@@ -21,6 +21,10 @@ from cam_mods.files import cache_folder, published
 _MODULES = ("text", "activations", "fkb", "layout", "features", "bundle", "network", "coupler")
 CORE_SOURCES = tuple(Path(__file__).parent / "core" / f"hybrid_{name}.F90" for name in _MODULES)
 LIBRARY_SOURCES = (*CORE_SOURCES, Path(__file__).parent / "core" / "hybrid_c_api.F90")
+SPCAM3_SOURCES = tuple(
+    Path(__file__).parent / "spcam3" / f"{name}.F90"
+    for name in ("hybrid_cam", "cldinti", "rstwr", "tphysbc_internallythreaded")
+)
 # Nothing here depends on the processor, so a cache may be shared; OpenBLAS picks its own kernels when it loads.
 FLAGS = ("-std=f2008", "-O3", "-fno-trapping-math", "-ffp-contract=off", "-frecursive")
 _PREFIX_LIBRARIES = Path(sys.prefix) / "lib"

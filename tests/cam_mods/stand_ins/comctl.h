@@ -1,0 +1,3 @@
+  logical :: nlend
+  real(r8) :: divdampn
+  common /comctl/ divdampn, nlend

@@ -1,0 +1,54 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cam_mods import library
+from cam_mods.bundle import write_bundle
+from cam_mods.errors import Refusal
+from tests.cam_mods.samples import CHECKED_FLAGS, stack, unscaled
+
+
+@pytest.fixture
+def tiny_source(tmp_path, monkeypatch):
+    source = tmp_path / "tiny.F90"
+    source.write_text("subroutine tiny()\nend subroutine\n")
+    monkeypatch.setattr(library, "LIBRARY_SOURCES", (source,))
+    monkeypatch.setenv("HYBRIDCAM_CACHE", str(tmp_path / "cache"))
+    return source
+
+
+def test_a_filled_cache_is_only_read(tiny_source):
+    built = library.build_library()
+    built.with_suffix(".lock").unlink(missing_ok=True)
+    before = built.parent.stat().st_mtime_ns, built.stat().st_mtime_ns
+    assert library.build_library() == built
+    assert (built.parent.stat().st_mtime_ns, built.stat().st_mtime_ns) == before
+    assert list(built.parent.iterdir()) == [built]
+
+
+def test_changed_source_is_compiled_again_and_a_failure_leaves_nothing(tiny_source):
+    built = library.build_library()
+    tiny_source.write_text("subroutine other()\nend subroutine\n")
+    rebuilt = library.build_library()
+    tiny_source.write_text("not Fortran\n")
+    with pytest.raises(Refusal, match="could not compile"):
+        library.build_library()
+    assert len({built, rebuilt}) == 2
+    assert set(built.parent.glob("*.so")) == {built, rebuilt}
+
+
+def test_a_cache_that_cannot_be_written_is_named(tiny_source, monkeypatch):
+    monkeypatch.setenv("HYBRIDCAM_CACHE", str(tiny_source))
+    with pytest.raises(Refusal, match="HYBRIDCAM_CACHE"):
+        library.build_library()
+
+
+def test_openmp_threads_share_a_network_and_errors_come_back(tmp_path):
+    write_bundle(tmp_path / "bundle", unscaled(stack([20, 150, 150, 9])))
+    sources = [*library.CORE_SOURCES, Path(__file__).with_name("openmp_caller.F90")]
+    library.compile_fortran(sources, tmp_path / "caller", [*CHECKED_FLAGS, "-fopenmp"])
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+    output = subprocess.check_output(["./caller"], cwd=tmp_path, env=environment, text=True)
+    assert output.splitlines() == ["absent/model.txt: no such file", "4 0"]
