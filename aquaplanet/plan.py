@@ -42,7 +42,14 @@ def read_plan(folder: Path) -> Plan:
         raise Refusal(f"a new run would overwrite {history[0]}, and there is no {checkpoint.path.name} to resume from")
     elif settings.ncdata:
         atmosphere = read_initial(folder / settings.ncdata)
-    return Plan(folder, settings, _grid(settings, atmosphere), network, checkpoint, step, atmosphere)
+    grid = _grid(settings, atmosphere)
+    for tape in settings.tapes():
+        if grid.nlon % tape.longitude_stride:
+            raise Refusal(
+                f"{folder / 'atm_in'}: hist_lon_stride({tape.number + 1})={tape.longitude_stride} "
+                f"must divide nlon={grid.nlon}, so that the longitudes stay evenly spaced"
+            )
+    return Plan(folder, settings, grid, network, checkpoint, step, atmosphere)
 
 
 def _grid(settings: Settings, atmosphere: Atmosphere | None) -> Grid:

@@ -35,6 +35,12 @@ def _real_date(ymd: int) -> int:
     return ymd
 
 
+def _file_name(text: str) -> str:
+    if not 0 < len(text.encode()) <= 128 or not text.isprintable() or "/" in text or text.startswith("."):
+        raise ValueError("it begins file names, so it needs 1 to 128 printable characters, no / and no leading dot")
+    return text
+
+
 def _per_tape(first: Any, others: Any) -> BeforeValidator:
     """A namelist array with one value for each tape; the values that it leaves out take their defaults."""
 
@@ -76,7 +82,7 @@ class TapeSettings:
 class Settings(CloudModelSettings):
     """One attribute for each key of &camexp; docs/host.md explains them."""
 
-    caseid: str = Field("case", pattern=r"^[^/\x00-\x1f.][^/\x00-\x1f]*$", max_length=128)
+    caseid: Annotated[str, AfterValidator(_file_name)] = "case"
     ctitle: str = ""
     ncdata: str = ""
     nlat: int | None = None

@@ -29,18 +29,18 @@ def contents(folder):
 
 
 def test_statistics_times_and_longitudes(tmp_path):
-    keys = {"nhtfrq": -2, "mfilt": 2, "hist_lon_stride": 3, "aqua_uniform_sst_degc": 4.0}
+    keys = {"nhtfrq": -2, "mfilt": 2, "hist_lon_stride": 4, "aqua_uniform_sst_degc": 4.0}
     feed(make_tape(tmp_path, fincl1=["T", "Q:I", "U:X", "V:M", "PS"], **keys), 1, 14)
     assert sorted(contents(tmp_path)) == ["c.cam2.h0.0000-01-01-07200.nc", "c.cam2.h0.0000-01-01-21600.nc"]
     data = xr.load_dataset(tmp_path / "c.cam2.h0.0000-01-01-07200.nc")
-    pattern = PATTERN.reshape(GRID.shape)[..., ::3]
+    pattern = PATTERN.reshape(GRID.shape)[..., ::4]
     for name, steps in {"T": 6.5, "Q": 8, "U": 8, "V": 5}.items():
         np.testing.assert_array_equal(data[name][1], pattern + steps)
     assert data.T.dims == ("time", "lev", "lat", "lon")
     assert (data.T.cell_methods, data.Q.cell_methods) == ("time: mean", "time: point")
     assert [[time.hour for time in bounds] for bounds in data.time_bnds.values] == [[0, 2], [2, 4]]
     assert (data.nsteph.values.tolist(), data.datesec.values.tolist()) == ([4, 8], [7200, 14400])
-    np.testing.assert_array_equal(data.lon, GRID.longitudes[::3])
+    np.testing.assert_array_equal(data.lon, GRID.longitudes[::4])
     assert all(term in data for term in data.lev.formula_terms.split()[1::2])
     assert (data.aqua_uniform_sst_degC, data.co2vmr, data.perpetual_ymd) == (4, 355e-6, 1980110)
 

@@ -246,6 +246,11 @@ def test_every_column_has_one_owner(nlat, ranks):
     assert max(map(len, shares)) - min(map(len, shares)) <= 16
 
 
+def test_kept_longitudes_must_be_evenly_spaced(cases):
+    with pytest.raises(Refusal, match=r"hist_lon_stride\(2\)=5 must divide nlon=16"):
+        read_plan(make_case(cases / "stride", f"{HYBRID}, hist_lon_stride=4,5"))
+
+
 def imported(result):
     return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 

@@ -60,7 +60,7 @@ def test_a_tape_of_every_step_holds_instants():
         ("nhtfrq=7*1", "only 6 tapes"),
         ("nhtfrq(999999999)=1", "larger than any array"),
         ("hist_first_step=5, hist_last_step=4", "hist_last_step(1)=4"),
-        ("caseid='../other'", "caseid"),
+        ("caseid='../other'", "caseid='../other': it begins file names"),
         ("caseid='open", "not a Fortran namelist"),
         ("/\n&camexp nelapse=2", "must hold one group"),
         ("/\n&clmexp finidat='x'", "must hold one group"),
