@@ -67,8 +67,10 @@ def made_up_files(folder: Path, count: int) -> list[Path]:
 def report(paths: list[Path], folder: Path, options: argparse.Namespace) -> None:
     variables = needed_variables(standard_layout(options.config, CAM_LEVELS))
     fields = {name for variable in variables for name in RECIPES["region"][variable].fields}
-    reading, _ = measure("-c", READ, " ".join(fields), *paths)
+    read = ("-c", READ, " ".join(fields), *paths)
     for longitudes in (None, *options.longitudes):
+        measure(*read)  # so that both jobs find the page cache in the same state
+        reading, _ = measure(*read)
         thinning = ["--longitudes", longitudes] if longitudes else []
         out = folder / "set"
         seconds, memory = measure(*HYBRIDCAM, "preprocess", *paths, "--config", options.config, "--out", out, *thinning)

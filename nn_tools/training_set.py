@@ -94,6 +94,8 @@ def require_vacant(out: Path) -> None:
     """Refuse, before any work is done, a place that already holds something."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise Refusal(f"{out} already exists; remove it or choose another name")
+    if file := next((parent for parent in out.parents if parent.is_file()), None):
+        raise Refusal(f"{out} cannot be made, because {file} is a file and not a folder")
 
 
 def choose_layout(
@@ -181,14 +183,17 @@ def _split(
                 validation += of_case[-max(1, math.floor(share * len(of_case) + 0.5)) :]
     train = sorted(set(records) - set(validation))
     if not train:
-        raise Refusal(f"{source.name}: all {len(records)} usable records would validate, leaving none to train on")
+        raise Refusal(
+            f"{source.name}: validation would take every usable record ({len(records)}), leaving none to train on; "
+            "give more history, or a validation share of 0"
+        )
     return {"train": train, "validation": validation}
 
 
 def _require_space(out: Path, folder: Path, size: int) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
-        raise Refusal(f"{out} needs {size / 1e9:.1f} GB, but {free / 1e9:.1f} GB are free; use fewer longitudes")
+        raise Refusal(f"{out} needs {size / 1e6:,.1f} MB, but {free / 1e6:,.1f} MB are free; use fewer longitudes")
 
 
 def _write_rows(

@@ -86,6 +86,8 @@ def test_a_set_is_neither_overwritten_nor_used_when_damaged(history, tmp_path):
     folder = preprocess(history, tmp_path / "set").folder
     with pytest.raises(Refusal, match="already exists"):
         preprocess(history, folder)
+    with pytest.raises(Refusal, match="is a file and not a folder"):
+        preprocess(history, folder / "dataset.json" / "set")
     (folder / "train_inputs.npy").write_bytes((folder / "train_inputs.npy").read_bytes()[:-4])
     with pytest.raises(Refusal, match=r"train_inputs\.npy is truncated"):
         fit_linear(folder, tmp_path / "linear")
