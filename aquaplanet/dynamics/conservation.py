@@ -59,7 +59,7 @@ class Fixer:
         columns = _integrate(fields, base, old, pressure)
         columns[1] += self._surface_geopotential * pressure
         water, energy, adjustable = self._grid.global_mean(columns)
-        mass = self._grid.global_mean(pressure)[()]
+        mass = float(self._grid.global_mean(pressure))
         return Totals(mass, water, energy / (mass - self._top_pressure), adjustable)
 
 

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from aquaplanet.grid import LEVELS
 from aquaplanet.kernels import formula
@@ -18,6 +17,8 @@ from aquaplanet.lanes import LANES, WIDTH, lane_zeros
 
 SURFACE = LEVELS
 SLOTS = 2 * WIDTH
+
+intrinsic: Any = extending.intrinsic  # its annotations describe the typing function, not the calls in kernels
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
@@ -51,7 +52,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(pointer, context.get_value_type(LANES).as_pointer())
 
 
-def _addressable(array: types.Type, index: types.Type) -> bool:
+def _addressable(array: Any, index: types.Type) -> bool:
     is_field = isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
     return is_field and isinstance(index, types.BaseTuple) and len(index) == array.ndim
 
