@@ -25,31 +25,20 @@ RUN --mount=type=secret,id=certificates \
  && rm -rf /root/.cache prefix/lib/python3.12/site-packages/tensorflow/include prefix/share/doc prefix/share/man \
  && { prefix/bin/python -m compileall -qq -j0 -x '/tests?/' prefix/lib/python3.12 || true; }
 
-FROM environment AS package
-COPY LICENSE README.md pyproject.toml /source/
-COPY aquaplanet /source/aquaplanet
-COPY cam_mods /source/cam_mods
-COPY case_scripts /source/case_scripts
-COPY namelists /source/namelists
-COPY nn_tools /source/nn_tools
-RUN --mount=type=secret,id=certificates \
-    if [ -s /run/secrets/certificates ]; then export PIP_CERT=/run/secrets/certificates; fi \
- && /opt/bootstrap/bin/pip --python prefix/bin/python install --no-cache-dir --no-deps --target /package /source \
- && rm -r /package/bin \
- && PYTHONPATH=/package HYBRIDCAM_CACHE=/compiled prefix/bin/python -c \
-    'from cam_mods.library import build_library; build_library()'
-
-FROM ${BASE}
-ARG ENVIRONMENT
+FROM environment
 # CAM's configure is a Perl program, and its build scripts are csh.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends perl tcsh \
- && rm -rf /var/lib/apt/lists
-COPY --from=environment /opt/hybridcam /opt/hybridcam
-COPY --from=package /package /opt/hybridcam/.pixi/envs/${ENVIRONMENT}/lib/python3.12/site-packages
-COPY --from=package /compiled/coupler /opt/hybridcam/coupler
-COPY env/image-entry.sh /opt/hybridcam/bin/hybridcam
-COPY env/image-entry.sh /opt/hybridcam/bin/create_case
+ && rm -rf /var/lib/apt/lists /opt/bootstrap /opt/pixi pixi.lock
+COPY env/image-entry.sh bin/hybridcam
+COPY . /source
+RUN --mount=type=secret,id=certificates \
+    if [ -s /run/secrets/certificates ]; then export PIP_CERT=/run/secrets/certificates; fi \
+ && prefix/bin/python -m venv /installer \
+ && /installer/bin/pip --python prefix/bin/python install --no-cache-dir --no-deps --root-user-action ignore /source \
+ && ln -s hybridcam bin/create_case \
+ && HYBRIDCAM_CACHE=/opt/hybridcam prefix/bin/python -P -c 'import cam_mods.library as it; it.build_library()' \
+ && rm -r /installer /source
 ENV PATH=/opt/hybridcam/bin:/opt/hybridcam/prefix/bin:/usr/local/bin:/usr/bin:/bin \
     ESMFMKFILE=/opt/hybridcam/prefix/lib/esmf.mk \
     LANG=C.UTF-8 \

@@ -25,8 +25,14 @@ class CaseStatus:
     message: str = ""
 
     def __str__(self) -> str:
-        details = ", ".join(f"{key} {value}" for key, value in (self.crash or {}).items()) or self.message
-        return f"{self.state} at step {self.steps_done} of {self.steps_total}" + f" ({details})" * bool(details)
+        if self.crash is None:
+            return f"{self.state} at step {self.steps_done} of {self.steps_total}" + f" ({self.message})" * bool(
+                self.message
+            )
+        known = {key: f"{value:.4g}" if isinstance(value, float) else value for key, value in self.crash.items()}
+        step = known.pop("step", None) or self.steps_done + 1
+        details = ", ".join(f"{key} {value}" for key, value in known.items() if value is not None)
+        return f"crashed in step {step} of {self.steps_total}: {details}"
 
 
 class Case:

@@ -72,7 +72,9 @@ def place_initial(source: Path, target: Path, shape: tuple[int, int]) -> None:
 
 def copy_bundle(source: Path, target: Path) -> None:
     if not (source / "model.txt").is_file():
-        raise Refusal(f"{source} is not a network bundle: it has no model.txt. `hybridcam convert` makes one")
+        inner = min(source.glob("*/model.txt"), default=None)
+        hint = f"Give one such as {inner.parent}" if inner else "`hybridcam convert` makes one"
+        raise Refusal(f"{source} is not a network bundle: it has no model.txt. {hint}")
     target.mkdir(parents=True)
     for pattern in BUNDLE_FILES:
         for path in source.glob(pattern):

@@ -124,7 +124,9 @@ def run(
                 exit_status = _run_host(case, case.host.launch(namelist, stop_after), ranks, lock, stop, watch)
                 after = case.host.progress()
                 finished = after.crash is not None or after.steps_done >= case.settings.steps
-                if exit_status and not (finished or stop):
+                # SPCAM3 can abort while closing down, after all its files are complete.
+                arrived = stop_after is not None and after.steps_done >= before.steps_done + stop_after
+                if exit_status and not (finished or arrived or stop):
                     raise Refusal(f"{case.folder} failed: {_failure(case, exit_status, log_start)}")
             except (Refusal, OSError) as error:
                 with suppress(OSError):  # a full disk must not hide the cause

@@ -1,6 +1,7 @@
 """create_case, and the commands that work on one case."""
 
 import json
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -82,8 +83,10 @@ def _length(days: float | None, steps: int | None, overrides: str, default_days:
     days = days or default_days
     if steps:
         return steps
-    if not days or days != days:
+    if not days:
         raise click.UsageError("Give a number of --days or --steps.")
+    if math.isnan(days) or not steps_in(days, overrides):
+        raise click.UsageError(f"--days {days:g} does not make one step.")
     return steps_in(days, overrides)
 
 
@@ -96,7 +99,7 @@ def _create(folder: Path, options: dict[str, Any]) -> "Case":
     values["image"] = absolute(options["image"])
     values["spcam3"] = {key: absolute(options[key]) for key in ("cam_exe", "cam_build", "input_data")}
     values["spcam3"]["upstream_humidity"] = options["upstream_humidity"]
-    initial = options["initial"] or default_initial(options["climate"])
+    initial = options["initial"] or (default_initial(options["climate"]) if options["host"] == "builtin" else None)
     return create(folder, values, overrides, initial, options["networks"])
 
 
@@ -122,7 +125,7 @@ def create_case(folder: Path, **options: Any) -> None:
 @case_options
 @click.option("--out", type=PATH, metavar="DIR", help="Write atm_in and its inputs there. [default: print atm_in]")
 def namelist(out: Path | None, **options: Any) -> None:
-    """Generate the namelist of a run, checked as create_case checks it."""
+    """Generate and check the namelist of a run."""
     import tempfile
 
     from cam_mods.files import published
@@ -154,7 +157,7 @@ def namelist(out: Path | None, **options: Any) -> None:
 def spin_up(
     climate: str, days: int, out: Path, grid: str, initial: Path | None, ranks: int, keep: bool, settings: list[str]
 ) -> None:
-    """Make a compressed CAM initial file by running the builtin reference model. Resumes if repeated."""
+    """Make a CAM initial file with the reference model. Resumes if repeated."""
     from case_scripts.case_creation import override_text
     from case_scripts.spin_up import finish_spin_up, spin_up_case
 

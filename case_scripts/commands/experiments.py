@@ -110,7 +110,7 @@ def demo(out: Path, cores: int | None) -> None:
 
 @click.group()
 def experiment() -> None:
-    """Set up, run or queue the study, from reference runs to the report."""
+    """Set up, run or queue the whole study."""
 
 
 @experiment.command()

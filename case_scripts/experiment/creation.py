@@ -44,8 +44,10 @@ def initialise(
     """`values` go over the preset's, by dotted key."""
     refuse_existing(folder)
     document: Any = tomlkit.parse((TEMPLATES / "presets" / f"{preset}.toml").read_text())
-    if values.get("host") == "spcam3":  # the presets' namelist lines are the builtin host's
+    if values.get("host") == "spcam3":  # the presets' namelist lines and the shipped states are the builtin host's
         document["reference"].pop("namelist", None)
+        if absent := [climate for climate in CLIMATES if climate not in initial | references]:
+            raise Refusal(f"the spcam3 host needs a CAM initial file of your own: give --initial {absent[0]}=FILE")
     for key, value in values.items():
         *tables, name = key.split(".")
         table = document

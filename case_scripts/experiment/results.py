@@ -50,9 +50,13 @@ def _network(experiment: "Experiment", records: dict[str, Record], config: str, 
     )
 
 
+def _in_each_climate(days: float) -> str:
+    return f"{days:g} {'day' if days == 1 else 'days'} in each climate"
+
+
 def _facts(experiment: "Experiment", records: dict[str, Record]) -> dict[str, str]:
     design = experiment.design
-    facts = {"Reference runs": f"{design.reference.days:g} days in each climate"}
+    facts = {"Reference runs": _in_each_climate(design.reference.days)}
     if design.reference.namelist.strip():
         facts["Reference namelist"] = "; ".join(design.reference.namelist.strip().splitlines())
     for name in ("training", "validation", "test"):
@@ -60,7 +64,7 @@ def _facts(experiment: "Experiment", records: dict[str, Record]) -> dict[str, st
     if samples := records[f"datasets/{design.configurations[0]}"]["result"]:
         facts["Samples"] = f"{samples['train']:,} for training, {samples['validation']:,} for validation"
     facts["Epochs"] = f"at most {design.training.epochs}"
-    facts["Coupled runs"] = f"{design.coupled.days:g} days in each climate"
+    facts["Coupled runs"] = _in_each_climate(design.coupled.days)
     return facts
 
 
@@ -87,7 +91,7 @@ def gather(experiment: "Experiment") -> Study:
         facts=_facts(experiment, records),
         missing=[
             f"{unfinished[stage]} of the {totals[stage]} tasks of the {stage} stage have not finished."
-            for stage in STAGES
+            for stage in STAGES[: STAGES.index("training")]  # the report counts the later ones itself
             if unfinished[stage]
         ],
     )

@@ -153,6 +153,6 @@ class Experiment:
         from case_scripts.experiment.results import gather
         from nn_tools.report import write_report
 
-        study = gather(self)
-        write_report(study, self.folder)
-        return Outcome("waiting" if study.missing else "done")
+        partial_results = any(task.stage != "report" for task in self.missing())
+        write_report(gather(self), self.folder)
+        return Outcome("waiting" if partial_results else "done")

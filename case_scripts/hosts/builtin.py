@@ -1,6 +1,7 @@
 """The project's own aquaplanet as the host of a case."""
 
 import json
+import math
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from case_scripts.processes import ONE_THREAD
 
 PROGRAM = [sys.executable, "-P", "-m", "aquaplanet"]
 REFUSED = 2
+COLUMNS_IN_A_BLOCK = 16  # the least that the host gives a rank
 
 
 class BuiltinHost(Host):
@@ -23,6 +25,10 @@ class BuiltinHost(Host):
             raise Refusal(
                 f"SourceMods/ holds {', '.join(sources)}, but only the spcam3 host takes source modifications"
             )
+        nlat, nlon = self.settings.shape
+        most = math.ceil(nlat * nlon / COLUMNS_IN_A_BLOCK)
+        if self.settings.ranks > most:
+            raise Refusal(f"the {nlat}x{nlon} grid has work for at most {most} ranks, not {self.settings.ranks}")
         result = subprocess.run([*PROGRAM, "--check"], cwd=self.run_folder, capture_output=True, text=True, check=False)
         if result.returncode == REFUSED:
             raise Refusal(result.stderr.strip())

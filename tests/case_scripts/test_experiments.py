@@ -116,7 +116,7 @@ def test_an_experiment_starts_from_existing_references(smoke, tmp_path):
         ({"data.test": [0.5, 1]}, "overlap"),
         ({"data.test": [1, 2]}, "past reference.days"),
         ({"data.longitudes": 5}, "must divide"),
-        ({"host": "spcam3"}, "--hybrid-exe"),
+        ({"host": "spcam3"}, "--initial control=FILE"),
         ({"reference.namelist": "crm_acel_factor = 2"}, "crm_acel_factor"),
         ({"coupled.namelist": "nelapse = 2"}, "coupled.namelist: nelapse"),
     ],
