@@ -89,7 +89,7 @@ def read_provenance(path: str | Path) -> dict[str, Any]:
     return provenance
 
 
-def _copy(address: int, *shape: int) -> np.ndarray:
+def _copy(address: Any, *shape: int) -> np.ndarray:
     return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), shape).copy()
 
 

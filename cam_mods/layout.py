@@ -65,7 +65,7 @@ class VerticalGrid:
 
     def matches(self, other: "VerticalGrid") -> bool:
         """Whether the two are the same, given that either may have been stored in single precision."""
-        theirs = [np.multiply(other.hyai, other.p0 / self.p0), other.hybi]
+        theirs = np.array([np.multiply(other.hyai, other.p0 / self.p0), other.hybi])
         return self.nlev == other.nlev and np.allclose([self.hyai, self.hybi], theirs, rtol=0, atol=1e-6)
 
 

@@ -18,7 +18,7 @@ from cam_mods.errors import Refusal
 from cam_mods.files import cache_folder, published
 
 # In the order of compilation.
-_MODULES = ("text", "activations", "fkb", "layout", "features", "bundle", "network", "coupler")
+_MODULES = ("text", "activations", "blas", "fkb", "layout", "features", "bundle", "network", "coupler")
 CORE_SOURCES = tuple(Path(__file__).parent / "core" / f"hybrid_{name}.F90" for name in _MODULES)
 LIBRARY_SOURCES = (*CORE_SOURCES, Path(__file__).parent / "core" / "hybrid_c_api.F90")
 SPCAM3_SOURCES = tuple(
@@ -103,7 +103,7 @@ class Handle:
     def __init__(self, kind: str, *arguments: Any) -> None:
         self._as_parameter_ = ctypes.c_void_p()
         message = _call_for_text(f"{kind}_new", ctypes.byref(self._as_parameter_), *arguments)
-        weakref.finalize(self, call, f"{kind}_free", self._as_parameter_).atexit = False
+        weakref.finalize(self, call, f"{kind}_free", self._as_parameter_)
         if message:
             raise Refusal(message)
 

@@ -5,7 +5,7 @@ module hybrid_activations
   private
   public :: activation_names, activate, block_size, lanes
 
-  integer, parameter :: block_size = 128  ! columns that pass through the network together
+  integer, parameter :: block_size = 272  ! the most columns that pass through the network together
   integer, parameter :: lanes = 16        ! loops of this fixed length vectorise even at -O2
 
   character(9), parameter :: activation_names(11) = [character(9) :: 'linear', 'relu', 'leakyrelu', 'sigmoid', &

@@ -2,6 +2,7 @@
 module hybrid_coupler
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: block_size
+  use hybrid_blas, only: max_columns, padded_length
   use hybrid_features, only: column_field, compute_features
   use hybrid_layout, only: layout_type, needed_variables, same_grid, variables, n_input_variables, &
                            var_dq, var_dq_prev, var_dt, var_dt_prev, var_lhflx, var_ps, var_q
@@ -49,9 +50,7 @@ contains
   end subroutine check_member
 
   ! The ensemble-mean tendencies. Previous tendencies that the host leaves out take their training means.
-  !
-  ! BLAS chooses its order of summation by the shape of a product. Every block is therefore padded to the same shape,
-  ! which makes a column's result independent of its neighbours, and so of the number of ranks.
+  ! A column's result does not depend on its neighbours, and so not on the number of ranks.
   subroutine coupler_step(networks, fields, dt, applied, work, error)
     type(network_type), intent(in) :: networks(:)  ! each passed by check_member
     type(column_field), intent(in) :: fields(n_input_variables)
@@ -59,30 +58,34 @@ contains
     type(tendencies_type), intent(in) :: applied
     real(sp), intent(out) :: work(block_size, *)   ! of length work_size(networks)
     character(:), allocatable, intent(out) :: error
-    integer :: first, last, member, j
+    integer :: first, last, n, member, j
+    real(sp) :: weight
     logical :: first_step
 
     call check_fields(networks, fields, size(applied%heating, 1), error)
     if (.not. dt > 0.0_sp) error = 'the time step must be positive'
     if (allocated(error)) return
     first_step = .not. (associated(fields(var_dt_prev)%values) .and. associated(fields(var_dq_prev)%values))
+    weight = 1.0_sp/real(size(networks), sp)
 
-    do first = 1, size(applied%heating, 1), block_size
-      last = min(first + block_size - 1, size(applied%heating, 1))
+    do first = 1, size(applied%heating, 1), max_columns
+      last = min(first + max_columns - 1, size(applied%heating, 1))
+      n = last - first + 1
       applied%heating(first:last, :) = 0.0_sp
       applied%moistening(first:last, :) = 0.0_sp
       applied%out_of_range(first:last) = 0.0_sp
       do member = 1, size(networks)
-        associate (network => networks(member))
+        associate (network => networks(member), start => networks(member)%padding%margin + 1)
           if (first_step) then
             do j = 1, network%n_inputs
               work(:, j) = network%input_mean(j)
             end do
           end if
-          call compute_features(network%layout, fields, first, last, work)
-          call evaluate_block(network, last - first + 1, block_size, work, applied%out_of_range(first:last))
-          call add_outputs(network%layout, var_dt, 1.0_sp/real(size(networks), sp), work, first, last, applied%heating)
-          call add_outputs(network%layout, var_dq, 1.0_sp/real(size(networks), sp), work, first, last, applied%moistening)
+          call compute_features(network%layout, fields, first, last, work(start, 1))
+          call evaluate_block(network, start, start + n - 1, padded_length(network%padding, n), work, &
+                              applied%out_of_range(first:last))
+          call add_outputs(network%layout, var_dt, weight, work(start, 1), first, last, applied%heating)
+          call add_outputs(network%layout, var_dq, weight, work(start, 1), first, last, applied%moistening)
         end associate
       end do
       applied%out_of_range(first:last) = applied%out_of_range(first:last)/real(size(networks), sp)

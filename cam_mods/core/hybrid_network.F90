@@ -2,9 +2,9 @@
 !
 ! A loaded network is never written to. Callers bring their own work array, so threads may share a network.
 module hybrid_network
-  use, intrinsic :: iso_c_binding, only: c_float, c_int
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: activate, block_size, lanes
+  use hybrid_blas, only: padding_type, check_blas, multiply, try_paddings
   use hybrid_bundle, only: bundle_type, read_bundle
   use hybrid_fkb, only: fkb_layer, dense, batchnorm, batchnorm_epsilon, beta, gamma, mean, variance
   use hybrid_layout, only: layout_type
@@ -28,19 +28,8 @@ module hybrid_network
     type(stage_type), allocatable :: stages(:)
     real(sp), allocatable :: output_gain(:), output_offset(:)
     type(layout_type), allocatable :: layout  ! absent for a foreign folder
+    type(padding_type) :: padding
   end type network_type
-
-  ! BLAS's C name: CAM has its own routine called SGEMM, which it compiles with eight-byte reals.
-  integer(c_int), parameter :: column_major = 102, not_transposed = 111
-  interface
-    pure subroutine cblas_sgemm(order, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc) bind(c)
-      import :: c_float, c_int
-      integer(c_int), value :: order, transa, transb, m, n, k, lda, ldb, ldc
-      real(c_float), value :: alpha, beta
-      real(c_float), intent(in) :: a(lda, *), b(ldb, *)
-      real(c_float), intent(inout) :: c(ldc, *)
-    end subroutine cblas_sgemm
-  end interface
 
 contains
 
@@ -49,6 +38,7 @@ contains
     type(network_type), intent(out) :: network
     character(:), allocatable, intent(out) :: error
     type(bundle_type) :: bundle
+    integer :: i
 
     call check_blas(error)
     if (.not. allocated(error)) call read_bundle(folder, bundle, error)
@@ -67,31 +57,10 @@ contains
     end if
     call fold(bundle%model%layers, bundle%output_scale, network)
     call move_alloc(bundle%layout, network%layout)
+    do i = 1, size(network%stages)
+      call try_paddings(network%stages(i)%weights, network%padding)
+    end do
   end subroutine load_network
-
-  pure subroutine multiply(n, inputs, weights, outputs)
-    integer, intent(in) :: n
-    real(sp), intent(in) :: inputs(block_size, *)
-    real(sp), contiguous, intent(in) :: weights(:, :)
-    real(sp), intent(inout) :: outputs(block_size, *)
-
-    call cblas_sgemm(column_major, not_transposed, not_transposed, n, size(weights, 2), size(weights, 1), 1.0_sp, &
-                     inputs, block_size, weights, size(weights, 1), 0.0_sp, outputs, block_size)
-  end subroutine multiply
-
-  ! Some libraries pass cblas_sgemm on to SGEMM, and would then reach the host's.
-  subroutine check_blas(error)
-    character(:), allocatable, intent(out) :: error
-    real(sp) :: inputs(block_size, 4), outputs(block_size, 4), weights(4, 4)
-
-    inputs = 3.0_sp
-    weights = 5.0_sp
-    outputs = 0.0_sp
-    call multiply(2, inputs, weights(:2, :2), outputs)
-    if (.not. all(abs(outputs(:2, :2) - 30.0_sp) < 1.0e-3_sp)) then
-      error = 'cblas_sgemm gives wrong products in this executable; link it with OpenBLAS'
-    end if
-  end subroutine check_blas
 
   ! Batch normalisation is (h - mean)*gain + beta. Gain and beta go into the next layer's weights and bias, in double
   ! precision. A mean stays a subtraction, as for the inputs: folding it would cancel large terms in single precision.
@@ -144,27 +113,30 @@ contains
     work_size = 2*block_size*maxval(networks%widest)
   end function work_size
 
-  ! Replaces the unnormalised inputs in work(:n, :, 1) with physical outputs, and adds to `outside` each column's
+  ! Replaces the unnormalised inputs in work(first:last, :, 1) with physical outputs, and adds to `outside` each column's
   ! share of inputs that lie outside the training range.
-  pure subroutine evaluate_block(network, n, n_padded, work, outside)
+  pure subroutine evaluate_block(network, first, last, n_padded, work, outside)
     type(network_type), intent(in) :: network
-    integer, intent(in) :: n
-    integer, intent(in) :: n_padded  ! the columns that BLAS sees: a multiple of `lanes` from n to block_size
+    integer, intent(in) :: first, last
+    integer, intent(in) :: n_padded  ! the columns that BLAS sees: a multiple of `lanes` from `last` to block_size
     real(sp), intent(inout) :: work(block_size, network%widest, 2)
-    real(sp), intent(inout) :: outside(n)
-    integer :: n_outside(block_size), i, j, current
+    real(sp), intent(inout) :: outside(first:last)
+    integer :: n_outside(block_size), i, j, start, current
     real(sp) :: x
 
     n_outside = 0
     do j = 1, network%n_inputs
-      work(n + 1:, j, 1) = network%input_mean(j)
-      do i = 1, block_size
-        x = work(i, j, 1)
-        n_outside(i) = n_outside(i) + merge(0, 1, x >= network%input_min(j)) + merge(1, 0, x > network%input_max(j))
-        work(i, j, 1) = (x - network%input_mean(j))*network%input_gain(j)
+      work(:first - 1, j, 1) = network%input_mean(j)
+      work(last + 1:n_padded, j, 1) = network%input_mean(j)
+      do start = 0, n_padded - 1, lanes
+        do i = start + 1, start + lanes
+          x = work(i, j, 1)
+          n_outside(i) = n_outside(i) + merge(0, 1, x >= network%input_min(j)) + merge(1, 0, x > network%input_max(j))
+          work(i, j, 1) = (x - network%input_mean(j))*network%input_gain(j)
+        end do
       end do
     end do
-    outside = outside + real(n_outside(:n), sp)/real(network%n_inputs, sp)
+    outside = outside + real(n_outside(first:last), sp)/real(network%n_inputs, sp)
 
     current = 1
     do i = 1, size(network%stages)
@@ -177,7 +149,7 @@ contains
     end do
 
     do j = 1, network%n_outputs
-      do i = 1, n
+      do i = first, last
         work(i, j, 1) = work(i, j, current)*network%output_gain(j) + network%output_offset(j)
       end do
     end do
@@ -201,7 +173,7 @@ contains
         do i = 1, n
           work(i, :size(inputs, 1)) = inputs(:, first + i - 1)
         end do
-        call evaluate_block(networks(member), n, lanes*((n + lanes - 1)/lanes), work, out_of_range(first:last))
+        call evaluate_block(networks(member), 1, n, lanes*((n + lanes - 1)/lanes), work, out_of_range(first:last))
         do i = 1, n
           outputs(:, first + i - 1) = outputs(:, first + i - 1) + work(i, :size(outputs, 1))
         end do

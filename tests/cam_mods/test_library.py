@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -52,3 +53,12 @@ def test_openmp_threads_share_a_network_and_errors_come_back(tmp_path):
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
     output = subprocess.check_output(["./caller"], cwd=tmp_path, env=environment, text=True)
     assert output.splitlines() == ["absent/model.txt: no such file", "4 0"]
+
+
+@pytest.mark.skipif(" avx2 " not in Path("/proc/cpuinfo").read_text(), reason="needs a processor with AVX2")
+def test_columns_are_independent_with_the_avx2_kernel_too():
+    """That kernel of OpenBLAS rounds the two ends of a block differently from its middle."""
+    test = f"{Path(__file__).with_name('test_coupler.py')}::test_a_column_does_not_depend_on_its_neighbours[optimised]"
+    environment = os.environ | {"OPENBLAS_CORETYPE": "Haswell"}
+    result = subprocess.run([sys.executable, "-m", "pytest", test], env=environment, capture_output=True, text=True)
+    assert "1 passed" in result.stdout
