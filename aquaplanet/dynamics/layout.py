@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
 from aquaplanet.grid import LEVELS
 from aquaplanet.kernels import formula
-from aquaplanet.lanes import LANES, WIDTH, lane_zeros
+from aquaplanet.lanes import LANES, WIDTH, intrinsic, lane_zeros
 
 SURFACE = LEVELS
 SLOTS = 2 * WIDTH
-
-intrinsic: Any = extending.intrinsic  # its annotations describe the typing function, not the calls in kernels
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
