@@ -8,16 +8,16 @@ from case_scripts.settings import STEPS_PER_DAY
 from nn_tools.search import draw_trial
 
 # Core-seconds on one core of an AMD EPYC (Zen 4).
-REFERENCE_COLUMN_STEP = {"builtin": 1.5e-3, "spcam3": 1.1e-2}  # without mean-state acceleration
-HYBRID_COLUMN_STEP = {"builtin": 2e-5, "spcam3": 2.5e-5}  # without the network
-PREPROCESS_SAMPLE = 5e-6
+REFERENCE_COLUMN_STEP = {"builtin": 9e-4, "spcam3": 1.1e-2}  # without mean-state acceleration
+HYBRID_COLUMN_STEP = {"builtin": 6e-6, "spcam3": 2.5e-5}  # without the network
+PREPROCESS_SAMPLE = 3e-6
 OPERATION = 1 / 6e10
 START = 3.0
 TYPICAL_EPOCHS = 40  # a guess at where early stopping ends a trial
 
 FIELD_BYTES = 30 * 4  # one column of one field
 SAMPLE_BYTES = 4 * 155  # mean of the four configurations, with targets
-RESTART_COLUMN_BYTES = {"sp": 40_000, "nn": 2_500}
+RESTART_COLUMN_BYTES = {"sp": 44_000, "nn": 1_400}
 WEIGHT_BYTES = 16 + 4  # as text, and in the Keras file
 
 Cost = tuple[float, float]  # core-seconds, bytes
@@ -54,6 +54,7 @@ class Estimates:
     def reference(self, steps: int, training_tape: bool) -> Cost:
         design = self.layout.design
         factor = parse_overrides(design.reference.namelist, "reference.namelist").get(GROUP, {}).get("crm_accel_factor")
+        factor = int(design.host == "builtin") if factor is None else factor  # the hosts' defaults
         speed_up = 1 + 0.7 * factor if isinstance(factor, int | float) and factor > 0 else 1
         disk = self._means_bytes(steps, coupled=False) + self.columns * RESTART_COLUMN_BYTES["sp"]
         samples = steps * design.shape[0] * self.layout.stored_longitudes()[1]

@@ -12,7 +12,7 @@ from case_scripts.manifest import sha256
 from case_scripts.namelist import parse_overrides
 from case_scripts.settings import Climate
 
-COLUMNS_PER_RANK = 64  # the fewest that are worth a rank of their own
+COLUMNS_PER_RANK = 128  # the fewest that are worth a rank of their own
 
 
 def _costing(cost: Cost) -> dict[str, Any]:
