@@ -4,7 +4,8 @@ import json
 import math
 import time
 import zipfile
-from itertools import batched, starmap
+from collections.abc import Iterator
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ import numpy as np
 
 from cam_mods.errors import Refusal
 from cam_mods.files import published
-from nn_tools.learner import Learner, steps_per_call
+from nn_tools.learner import Batch, Learner, steps_per_call
 from nn_tools.rows import in_order, shuffled
 from nn_tools.scaling import Scaling
 from nn_tools.search import Budget, Hyperparameters, TrainingSettings
 from nn_tools.training_set import Progress, TrainingSet
+from nn_tools.water_budget import WaterBudget
 
 _CHECKPOINT_FORMAT = 1
 _VALIDATION_ROWS = 1024
@@ -31,7 +33,9 @@ class Fit:
         self.budget = Budget.of(
             design, settings, dataset.samples["train"], dataset.layout.n_inputs, dataset.layout.n_outputs
         )
-        self.learner = Learner(design, self._scaling, settings.loss, self._random(0))
+        self._water = WaterBudget(dataset, self._scaling) if settings.precipitation_penalty else None
+        penalty = (settings.precipitation_penalty, self._water) if self._water else None
+        self.learner = Learner(design, self._scaling, settings.loss, self._random(0), penalty)
         self.epochs: list[dict[str, Any]] = []
         self.best_epoch = 0  # counted from 1
         self.diverged = False
@@ -68,9 +72,8 @@ class Fit:
         budget, random = self.budget, self._random(len(self.epochs) + 1)
         done = len(self.epochs) * budget.steps_per_epoch
         steps = min(budget.steps_per_epoch, budget.steps - done)
-        rows = shuffled(self._dataset.rows("train"), budget.batch_size, steps, random)
         losses: list[Any] = []
-        for batches in batched(starmap(self._scaling.apply, rows), steps_per_call(budget.batch_size)):
+        for batches in batched(self._batches(steps, random), steps_per_call(budget.batch_size)):
             # The last call's loss is read only now, so that a GPU works while these batches are being prepared.
             if losses and not math.isfinite(losses[-1]):
                 break
@@ -81,6 +84,16 @@ class Fit:
                 progress(done, budget.steps)
         return sum(map(float, losses)) / steps
 
+    def _batches(self, count: int, random: np.random.Generator) -> Iterator[Batch]:
+        noise = random.spawn(1)[0]  # a stream of its own, so that noise changes neither the order nor the dropout
+        amplitude = (self._settings.input_noise * self._scaling.varying_inputs).astype(np.float32)
+        files = self._dataset.rows("train", with_surface=bool(self._water))
+        for inputs, outputs, *surface in shuffled(files, self.budget.batch_size, count, random):
+            x, z = self._scaling.apply(inputs, outputs)
+            if self._settings.input_noise:
+                x += amplitude * noise.standard_normal(x.shape, np.float32)
+            yield x, z, *surface
+
     def _rate(self, steps_done: int) -> float:
         rate = self.learner.design.learning_rate
         if self._settings.schedule == "cosine":
@@ -89,13 +102,23 @@ class Fit:
 
     def _validate(self) -> dict[str, float]:
         squared = absolute = 0.0
-        count = 0
-        for rows in in_order(self._dataset.rows("validation"), _VALIDATION_ROWS, self._settings.validation_samples):
-            errors = self.learner.errors(*self._scaling.apply(*rows))
+        count, deficits = 0, []
+        files = self._dataset.rows("validation", with_surface=bool(self._water))
+        for inputs, outputs, *surface in in_order(files, _VALIDATION_ROWS, self._settings.validation_samples):
+            x, z = self._scaling.apply(inputs, outputs)
+            predicted = self.learner.predict(x)
+            errors = (predicted - z) * self._scaling.spread
             squared, absolute = squared + float(np.square(errors).sum()), absolute + float(np.abs(errors).sum())
             count += errors.size
-        loss = squared if self._settings.loss == "mse" else absolute
-        return {"validation_loss": loss / count, "validation_mse": squared / count}
+            if self._water:
+                deficits.append(self._water.deficit(predicted, *surface))
+        power, loss = (2, squared) if self._settings.loss == "mse" else (1, absolute)
+        losses = {"validation_loss": loss / count, "validation_mse": squared / count}
+        if deficits:
+            deficit = np.concatenate(deficits)
+            losses["validation_loss"] += self._settings.precipitation_penalty * float(np.mean(deficit**power))
+            losses["negative_precipitation_share"] = float(np.mean(deficit > 0))
+        return losses
 
     def _save(self, checkpoint: Path, identity: dict[str, Any]) -> None:
         record = {"format": _CHECKPOINT_FORMAT, "identity": identity, "epochs": self.epochs, "best": self.best_epoch}

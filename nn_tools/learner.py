@@ -10,9 +10,10 @@ from nn_tools.framework import tf
 from nn_tools.optimizers import OPTIMIZERS, Coefficients, update
 from nn_tools.scaling import Scaling
 from nn_tools.search import Hyperparameters
+from nn_tools.water_budget import WaterBudget
 
 Arrays = dict[str, np.ndarray]
-Batch = tuple[np.ndarray, np.ndarray]  # normalised inputs, and targets for z
+Batch = tuple[np.ndarray, ...]  # normalised inputs, targets for z, and with a water penalty the rows of (PS, LHFLX)
 
 _NORM_EPSILON = 1e-3  # Keras's default, and the only value FKB knows
 _UPSTREAM_SPREAD = 0.05  # of the initial weights that Keras calls "normal"
@@ -26,8 +27,15 @@ def steps_per_call(batch_size: int) -> int:
 class Learner:
     """Arrays are named by kind and layer: kernel_0, bias_0, gamma_0, beta_0, mean_0, variance_0, kernel_1 ..."""
 
-    def __init__(self, design: Hyperparameters, scaling: Scaling, loss: str, random: np.random.Generator) -> None:
-        self.design, self._scaling = design, scaling
+    def __init__(
+        self,
+        design: Hyperparameters,
+        scaling: Scaling,
+        loss: str,
+        random: np.random.Generator,
+        water_penalty: tuple[float, WaterBudget] | None = None,
+    ) -> None:
+        self.design, self._scaling, self._water_penalty = design, scaling, water_penalty
         self._penalty = tf.square if loss == "mse" else tf.abs
         # The error in z, weighted by these, is the unweighted error in scaled outputs.
         self._loss_weights = (scaling.spread ** (2 if loss == "mse" else 1)).astype(np.float32)
@@ -62,7 +70,7 @@ class Learner:
         """
         design, size = self.design, len(batches[0][0])
         room = steps_per_call(size)  # Fixed shapes mean that the step is compiled once.
-        x, z = (np.stack([*part, *[part[0]] * (room - len(part))]) for part in zip(*batches, strict=True))
+        x, z, *surface = (np.stack([*part, *[part[0]] * (room - len(part))]) for part in zip(*batches, strict=True))
         numbers = np.zeros((room, len(Coefficients._fields) + 1), np.float32)
         for i, rate in enumerate(rates):
             step = first_step + i
@@ -70,11 +78,11 @@ class Learner:
             numbers[i] = *OPTIMIZERS[design.optimizer](step, rate), max(0.01, 10 / (step + 9))
         sample_keys = random.integers(2**32, size=(room, size, 1), dtype=np.uint32)
         unit_keys = random.integers(2**32, size=(room, design.hidden_layers, design.width), dtype=np.uint32) | 1
-        return self._compiled_steps(np.array(len(batches), np.int32), x, z, numbers, sample_keys, unit_keys)
+        return self._compiled_steps(np.array(len(batches), np.int32), x, z, numbers, sample_keys, unit_keys, *surface)
 
-    def errors(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """The error of each scaled output, without dropout and with batch norm's averages."""
-        return (self._forward(tf.constant(x))[0].numpy() - z) * self._scaling.spread
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """z, without dropout and with batch norm's averages."""
+        return np.asarray(self._forward(tf.constant(x))[0])
 
     def _forward(self, x: Any, keys: tuple[Any, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """z, and the batch's statistics if this is training, which dropout's keys being given means."""
@@ -96,12 +104,14 @@ class Learner:
 
         return tf.while_loop(lambda i, _: i < count, advance, (0, 0.0))[1]
 
-    def _step(self, x: Any, z: Any, numbers: Any, sample_keys: Any, unit_keys: Any) -> Any:
+    def _step(self, x: Any, z: Any, numbers: Any, sample_keys: Any, unit_keys: Any, surface: Any = None) -> Any:
         *rule, renewal = tf.unstack(numbers)
         trained = {name: self._state[name] for name in self._trained}
         with tf.GradientTape() as tape:
             predicted, statistics = self._forward(x, (sample_keys, unit_keys))
             loss = tf.reduce_mean(self._penalty(predicted - z) * self._loss_weights)
+            if self._water_penalty:
+                loss += self._water_loss(predicted, surface, *self._water_penalty)
         gradients = tape.gradient(loss, trained)
         # The optimisers ignore the size of a gradient only while it is well above their epsilon. That of a small
         # output's own weights is not, so its weight in the loss is taken out again.
@@ -115,6 +125,15 @@ class Learner:
         for name, value in statistics.items():
             self._state[name].assign_add(renewal * (value - self._state[name]))
         return loss
+
+    def _water_loss(self, z: Any, surface: Any, weight: float, budget: WaterBudget) -> Any:
+        """Against a squared error, the true gradient would dry all levels by like amounts, and so empty the
+        stratosphere. Each level's part of it is scaled so that the drying is in proportion to that level's spread.
+        """
+        pull = self._loss_weights / self._scaling.spread
+        pull = (pull / pull[budget.is_moistening].max()).astype(np.float32)
+        fixed = tf.stop_gradient(z)
+        return weight * tf.reduce_mean(self._penalty(budget.deficit(fixed + (z - fixed) * pull, surface)))
 
     def layers(self) -> list[Layer]:
         """The network as a bundle holds it, from normalised inputs to scaled outputs."""

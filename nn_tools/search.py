@@ -20,6 +20,7 @@ _Depth = Annotated[int, Field(ge=1, le=64)]
 _Width = Annotated[int, Field(ge=1, le=4096)]
 _Fraction = Annotated[float, Field(ge=0, lt=1)]
 _Positive = Annotated[float, Field(gt=0)]
+_OffAtZero = Annotated[float, Field(ge=0, exclude_if=lambda value: value == 0)]  # recorded only where it is used
 
 
 class _Settings(BaseModel):
@@ -50,6 +51,8 @@ class TrainingSettings(_Settings):
     max_operations: _Positive | None = None  # floating-point operations in a trial, at 6 per weight and sample
     schedule: Literal["constant", "cosine"] = "constant"
     loss: Literal["mse", "mae"] = "mse"
+    input_noise: _OffAtZero = 0.0  # standard deviation of the noise added to normalised inputs
+    precipitation_penalty: _OffAtZero = 0.0  # weight of nn_tools.water_budget's deficit in the loss
     output_layer: Literal["standardised", "plain"] = "standardised"  # see nn_tools.scaling
     space: SearchSpace = SearchSpace()
 

@@ -70,7 +70,8 @@ def train_trial(
     identity = _identity(data, number, settings)
     if not _finished(out, identity):
         for split in data.samples:
-            data.rows(split)  # A damaged set is refused before anything is written.
+            # A damaged or unsuitable set is refused before anything is written.
+            data.rows(split, with_surface=bool(settings.precipitation_penalty))
         out.parent.mkdir(parents=True, exist_ok=True)
         checkpoint, lock = (out.with_name(f".{out.name}.{ending}") for ending in ("checkpoint.npz", "lock"))
         try:
@@ -98,7 +99,8 @@ def _finished(out: Path, identity: dict[str, Any]) -> bool:
     stored = read_trial(out).provenance
     changed = [key for key in identity if stored.get(key) != identity[key]]
     if changed == ["settings"]:
-        changed = [key for key, value in identity["settings"].items() if stored["settings"].get(key) != value]
+        old, new = stored["settings"], identity["settings"]
+        changed = [key for key in new | old if old.get(key) != new.get(key)]
     if changed:
         raise Refusal(f"{out} holds a trial with other {' and '.join(changed)}; remove it or choose another folder")
     return True

@@ -4,7 +4,8 @@ import hashlib
 import json
 import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -40,6 +41,11 @@ Entries = str | Sequence[str]
 # The paper turns both tendencies into W/kg. The scalar outputs, which it lacks, get similar magnitudes.
 _OUTPUT_SCALES = {"DT": 1004.0, "DQ": 2.5e6, "PRECT": 1.728e6, "FSNT": 1e-3, "FSNS": 1e-3, "FLNT": 1e-3, "FLNS": 1e-3}
 _LEAST_OUTPUT_STD = 1e-12
+_SURFACE = ("PS", "LHFLX")  # kept untransformed, for the column's water budget
+
+
+def has_water_budget(layout: Layout) -> bool:
+    return set(_SURFACE) <= set(layout.variables) and layout.output_slice("DQ") is not None
 
 
 class TrainingSet:
@@ -74,13 +80,15 @@ class TrainingSet:
         self.input_mean = self.input_moments.mean.astype(np.float32)
         self.input_scale = np.where(self.input_moments.std > 0, self.input_moments.std, 1).astype(np.float32)
 
-    def rows(self, split: str) -> tuple[RowFile, RowFile]:
-        """The unnormalised inputs and physical outputs of a split."""
+    def rows(self, split: str, with_surface: bool = False) -> list[RowFile]:
+        """The unnormalised inputs and physical outputs of a split, and if asked its PS and LHFLX."""
+        widths = {"inputs": self.layout.n_inputs, "outputs": self.layout.n_outputs}
+        if with_surface:
+            if not has_water_budget(self.layout):
+                raise Refusal(f"{self.folder}: precipitation_penalty needs the inputs PS and LHFLX, and the output DQ")
+            widths["surface"] = len(_SURFACE)
         count = self.samples[split]
-        return (
-            RowFile(self.folder / f"{split}_inputs.npy", (count, self.layout.n_inputs)),
-            RowFile(self.folder / f"{split}_outputs.npy", (count, self.layout.n_outputs)),
-        )
+        return [RowFile(self.folder / f"{split}_{table}.npy", (count, width)) for table, width in widths.items()]
 
     def bundle(self, layers: Sequence[Layer], provenance: dict[str, Any]) -> Bundle:
         """A bundle of layers that map this set's normalised inputs to its scaled outputs."""
@@ -141,7 +149,7 @@ def preprocess(
     samples = {split: len(records) * source.columns for split, records in splits.items()}
     with published(out) as folder:
         folder.mkdir()
-        _require_space(out, folder, 4 * sum(samples.values()) * (layout.n_inputs + layout.n_outputs))
+        _require_space(out, folder, 4 * sum(samples.values()) * (layout.n_inputs + layout.n_outputs + len(_SURFACE)))
         input_moments, output_moments = _write_rows(folder, source, layout, splits, progress)
         scale = np.concatenate([np.full(entry.size, _OUTPUT_SCALES[entry.variable]) for entry in layout.outputs])
         if output_scaling == "std":
@@ -200,27 +208,32 @@ def _write_rows(
     folder: Path, source: History, layout: Layout, splits: dict[str, list[Record]], progress: Progress | None
 ) -> tuple[Moments, Moments]:
     """Write both splits, and return the moments of the training inputs and outputs."""
-    input_sums, output_sums = MomentSums(layout.n_inputs), MomentSums(layout.n_outputs)
+    tables = {"inputs": (compute_features, layout.n_inputs), "outputs": (gather_outputs, layout.n_outputs)}
+    sums = {table: MomentSums(width) for table, (_, width) in tables.items()}
+    if has_water_budget(layout):
+        tables["surface"] = (_surface_rows, len(_SURFACE))
     done, total = 0, sum(map(len, splits.values()))
     for split, records in splits.items():
         count = len(records) * source.columns
-        with (
-            start_rows(folder / f"{split}_inputs.npy", (count, layout.n_inputs)) as input_file,
-            start_rows(folder / f"{split}_outputs.npy", (count, layout.n_outputs)) as output_file,
-        ):
+        with ExitStack() as stack:
+            files = {
+                table: stack.enter_context(start_rows(folder / f"{split}_{table}.npy", (count, width)))
+                for table, (_, width) in tables.items()
+            }
             for columns in source.read(records, needed_variables(layout)):
-                for make, file, sums in (
-                    (compute_features, input_file, input_sums),
-                    (gather_outputs, output_file, output_sums),
-                ):
+                for table, (make, _) in tables.items():
                     rows = np.ascontiguousarray(make(layout, columns))
-                    file.write(rows.data)
-                    if split == "train":
-                        sums.add(rows)
+                    files[table].write(rows.data)
+                    if split == "train" and table in sums:
+                        sums[table].add(rows)
                 done += 1
                 if progress:
                     progress(done, total)
-    return input_sums.result(), output_sums.result()
+    return sums["inputs"].result(), sums["outputs"].result()
+
+
+def _surface_rows(layout: Layout, columns: Mapping[str, Any]) -> np.ndarray:
+    return np.stack([columns[name] for name in _SURFACE], axis=1)
 
 
 def _periods(splits: dict[str, list[Record]]) -> dict[str, dict[str, Any]]:
