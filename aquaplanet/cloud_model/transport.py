@@ -1,8 +1,9 @@
 """Advection and diffusion of the three scalars, in flux form.
 
-Each direction is a sweep of upwind fluxes with a limited Lax-Wendroff correction. Sideways the limiter is Zalesak's
-(1979), which lets the wind carry a cloud one cell wide without flattening it; downwards it is Leonard's (1991). The
-first sweep also compresses the air (Easter 1993), so the pair is conservative and keeps a uniform field uniform.
+Each direction is a sweep of upwind fluxes with a limited antidiffusive correction. Sideways, as in SPCAM3, a cell
+may take any value within the range of its four neighbours (Smolarkiewicz and Grabowski 1990), which lets the wind
+carry an eddy two cells wide without flattening it. Downwards the limiter is Leonard's (1991). The first sweep also
+compresses the air (Easter 1993), so the pair is conservative and keeps a uniform field uniform.
 """
 
 from aquaplanet.cloud_model.column import Column
@@ -15,9 +16,12 @@ _ROOM = 0.25  # the share of a layer that the Courant limit and diffusion leave 
 
 
 @formula
-def _limited(flux: Lanes, west_above: Lanes, west_below: Lanes, east_above: Lanes, east_below: Lanes) -> Lanes:
-    """As much of an eastward flux as the cells on both sides have room for."""
-    return clip(flux, -minimum(west_above, east_below), minimum(west_below, east_above))
+def _correction(
+    antidiffusion: LaneArray, upwind: LaneArray, room_above: LaneArray, room_below: LaneArray, west: int, east: int
+) -> Lanes:
+    """As much of the antidiffusive flux between two cells as both have room for."""
+    flux = antidiffusion[west] * (upwind[east] - upwind[west])
+    return clip(flux, -minimum(room_above[west], room_below[east]), minimum(room_below[west], room_above[east]))
 
 
 @subkernel
@@ -27,9 +31,9 @@ def _sweep_sideways(
     u = state[WIND]
     nx = u.shape[1]
     courant = dt * (1 / dx)
-    # Upwind weights and antidiffusion on east faces; then the air in each cell after the sweep, and its inverse.
-    from_west, from_east, antidiffusion, air, inverse_air = rows[0], rows[1], rows[2], rows[3], rows[4]
-    upwind, correction, room_above, room_below = rows[5], rows[6], rows[7], rows[8]
+    from_west, from_east, antidiffusion = rows[0], rows[1], rows[2]  # on east faces
+    half_air, inverse_air = rows[3], rows[4]  # in a cell after the sweep; each face may use half of the cell's room
+    upwind, room_above, room_below = rows[5], rows[6], rows[7]
     for k in range(LEVELS):
         conductance = horizontal_enhancement(column.thickness[k], dx) * courant * (0.5 / dx)
         for i in range(nx):
@@ -37,28 +41,27 @@ def _sweep_sideways(
             carried, mixed = courant * u[k, east], conductance * (diffusivity[k, i] + diffusivity[k, east])
             from_west[i], from_east[i] = maximum(carried, 0.0) + mixed, minimum(carried, 0.0) - mixed
             antidiffusion[i] = 0.5 * (abs(carried) - carried * carried)
-            air[i] = 1 + (courant * u[k, i] - carried)
-            inverse_air[i] = 1 / air[i]
+            air = 1 + (courant * u[k, i] - carried)
+            half_air[i], inverse_air[i] = 0.5 * air, 1 / air
         for scalar in range(SCALARS):
-            values = state[scalar, k]
+            values, over, under = state[scalar, k], state[scalar, max(k - 1, 0)], state[scalar, min(k + 1, LEVELS - 1)]
+            stepped = 1.0 if scalar == ENERGY else 0.0
+            step_over, step_under = stepped * column.face_energy_step[k], stepped * column.face_energy_step[k + 1]
             behind, here = values[nx - 1], values[0]
             inflow = from_west[nx - 1] * behind + from_east[nx - 1] * here
             for i in range(nx):
-                ahead = values[i + 1 - nx]
+                ahead, upper, lower = values[i + 1 - nx], over[i] - step_over, under[i] + step_under
                 outflow = from_west[i] * here + from_east[i] * ahead
-                amount = here + (inflow - outflow)
-                highest, lowest = maximum(behind, ahead), minimum(behind, ahead)
-                # At an extreme both corrections act the same way, so each may use half the room.
-                share = where((here > highest) | (here < lowest), 0.5, 1.0)
-                room_above[i] = share * (maximum(highest, here) * air[i] - amount)
-                room_below[i] = share * (amount - minimum(lowest, here) * air[i])
-                upwind[i], correction[i] = amount, antidiffusion[i] * (ahead - here)
+                value = (here + (inflow - outflow)) * inverse_air[i]
+                highest = maximum(maximum(maximum(behind, ahead), maximum(upper, lower)), here)
+                lowest = minimum(minimum(minimum(behind, ahead), minimum(upper, lower)), here)
+                upwind[i] = value
+                room_above[i], room_below[i] = half_air[i] * (highest - value), half_air[i] * (value - lowest)
                 behind, here, inflow = here, ahead, outflow
-            inflow = _limited(correction[nx - 1], room_above[nx - 1], room_below[nx - 1], room_above[0], room_below[0])
+            inflow = _correction(antidiffusion, upwind, room_above, room_below, nx - 1, 0)
             for i in range(nx):
-                east = i + 1 - nx
-                outflow = _limited(correction[i], room_above[i], room_below[i], room_above[east], room_below[east])
-                values[i] = (upwind[i] + (inflow - outflow)) * inverse_air[i]
+                outflow = _correction(antidiffusion, upwind, room_above, room_below, i, i + 1 - nx)
+                values[i] = upwind[i] + (inflow - outflow) * inverse_air[i]
                 inflow = outflow
 
 
