@@ -51,6 +51,11 @@ def builtin_run(case: Path) -> Zonal:
     return means
 
 
+def long_run(folder: Path, climate: str) -> Zonal:
+    spin_up, further = (zonal_means(folder / f"long-{climate}{suffix}") for suffix in (".spin-up", ""))
+    return {name: np.concatenate([spin_up[name], further[name]]) for name in spin_up}
+
+
 def mean(run: Zonal, name: str) -> np.ndarray:
     return run[name][SCORED_DAYS].mean(axis=0)
 
@@ -157,7 +162,7 @@ def main(folder: Path, data: Path) -> None:
     FIGURES.mkdir(exist_ok=True)
     draw_same_start(ours, spcam3)
 
-    long_runs = {climate: zonal_means(folder / f"long-{climate}.spin-up") for climate in CLIMATES}
+    long_runs = {climate: long_run(folder, climate) for climate in CLIMATES}
     for climate, run in long_runs.items():
         print_drift(climate, run)
     draw_long_run(long_runs["control"], np.loadtxt(data / "fkb_network" / "inp_sub.txt", delimiter=","))
