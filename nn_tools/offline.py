@@ -31,7 +31,7 @@ def evaluate(
 ) -> list[dict[str, Any]]:
     """One JSON-ready result per bundle. Levels that a network does not predict count as predictions of zero."""
     source = History(history, longitudes)
-    layouts = [_layout(Path(bundle), source) for bundle in bundles]
+    layouts = [matching_layout(Path(bundle), source) for bundle in bundles]
     records = {layout: source.select(_variables(layout), window) for layout in set(layouts)}
     every = sorted(set().union(*records.values()))
     starts = range(0, len(bundles), _BUNDLES_PER_PASS)
@@ -55,7 +55,7 @@ def _variables(layout: Layout) -> set[str]:
     return {*layout.variables, "PS", *_TENDENCIES}
 
 
-def _layout(bundle: Path, source: History) -> Layout:
+def matching_layout(bundle: Path, source: History) -> Layout:
     if not (bundle / "model.txt").is_file():
         raise Refusal(f"{bundle} is not a bundle: it has no model.txt")
     layout = read_layout(bundle)
@@ -129,7 +129,7 @@ class _Group:
                 "cases": sorted({record.case for record in records}),
                 "latitudes": grid.lat.tolist(),
                 "pressures": pressures.tolist(),
-                "share_out_of_range": _plain(np.float64(member.out_of_range / len(records))),
+                "share_out_of_range": plain(np.float64(member.out_of_range / len(records))),
                 "notes": notes,
                 **{
                     name: {"units": units, **self._scores(member.errors, i)}
@@ -164,9 +164,9 @@ class _Group:
                 "r2_by_latitude": r2(squares.sum(axis=0), latitude_variation, second.sum(axis=0)),
                 "rmse_by_level_and_latitude": np.sqrt(squares / weights),
             }
-        return {name: _plain(values) for name, values in scores.items()}
+        return {name: plain(values) for name, values in scores.items()}
 
 
-def _plain(values: Any) -> Any:
+def plain(values: Any) -> Any:
     """Numbers or nested lists for JSON, which has null but no NaN."""
     return np.where(np.isfinite(values), np.asarray(values), np.array(None)).tolist()

@@ -99,6 +99,7 @@ class Study:
     facts: dict[str, str] = field(default_factory=dict)  # shown as a table of settings
     missing: list[str] = field(default_factory=list)  # sentences on what is unfinished
     spinup_days: float = 0
+    trained_warm: list[str] = field(default_factory=list)  # configurations whose training data include +4K
 
     @property
     def configurations(self) -> list[str]:

@@ -1,11 +1,13 @@
-"""The commands that compare and regrid model output."""
+"""The commands that compare, diagnose and regrid."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
 from cam_mods.errors import Refusal
+from case_scripts.commands.learning import EXISTING, NEW, ManyHistoryFiles, Range, days_option, progress_bar
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
@@ -80,4 +82,66 @@ def regrid(file: Path, grid: str, out: Path) -> None:
     click.echo(f"Wrote {out}")
 
 
-COMMANDS = [score, regrid]
+@click.command(cls=ManyHistoryFiles)
+@click.argument("folders", metavar="BUNDLE...|CASE", nargs=-1, required=True, type=FOLDER)
+@click.option(
+    "--history", multiple=True, type=EXISTING, metavar="FILE...", help="Bundles: the source of the mean state."
+)
+@days_option
+@click.option(
+    "--latitudes",
+    type=Range("latitudes such as -15:15"),
+    metavar="SOUTH:NORTH",
+    help="Bundles: the band of the mean state.  [default: -15:15]",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(0, 480),
+    metavar="N",
+    help="A case: run it again to record N steps before the crash; 0 for none.  [default: 48]",
+)
+@click.option("--out", type=NEW, metavar="FILE", help="The page to make.  [default: diagnosis.html; none with --json]")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+def diagnose(
+    folders: tuple[Path, ...],
+    history: tuple[Path, ...],
+    days: tuple[float, float] | None,
+    latitudes: tuple[float, float] | None,
+    steps: int | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """The linear stability of a BUNDLE, or how a CASE crashed.
+
+    Several bundles stand for their ensemble mean.
+    """
+    page = out or (None if as_json else Path("diagnosis.html"))
+    if page and page.exists():
+        raise Refusal(f"{page} already exists; remove it or give another --out")
+    result: Any
+    if (folders[0] / "case.toml").is_file():
+        if len(folders) > 1 or history or days or latitudes:
+            raise click.UsageError("a case is diagnosed alone, without --history, --days or --latitudes")
+        from case_scripts.case import Case
+        from case_scripts.replay import examine_crash
+
+        with progress_bar("Running again") as progress:
+            result = examine_crash(Case.open(folders[0]), 48 if steps is None else steps, progress)
+    else:
+        if not history or steps is not None:
+            raise click.UsageError(f"{folders[0]} is not a case, and a bundle needs --history and takes no --steps")
+        from nn_tools.diagnosis.stability import TROPICS, analyse_stability
+        from nn_tools.samples import Window
+
+        south, north = latitudes or TROPICS
+        band, window = (max(south, -90), min(north, 90)), Window(*days or ())
+        with progress_bar("Reading history") as progress:
+            result = analyse_stability(folders, history, latitudes=band, window=window, progress=progress)
+    if page:
+        from nn_tools.diagnosis.page import write_page
+
+        write_page(result, page)
+    click.echo(json.dumps(result.to_dict()) if as_json else "\n".join([*result.summary(), f"Wrote {page}"]))
+
+
+COMMANDS = [score, diagnose, regrid]

@@ -19,17 +19,20 @@ CONFIGURATIONS = click.Choice(["sh", "rh", "ev", "pt", "standard175"], case_sens
 COUNT = click.IntRange(min=1)
 
 
-class DayRange(click.ParamType):
-    """START:STOP in model days; either may be left out."""
+class Range(click.ParamType):
+    """START:STOP, in model days unless told otherwise; either may be left out."""
 
     name = "START:STOP"
+
+    def __init__(self, description: str = "days such as 10:30, 10: or :30") -> None:
+        self._description = description
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[float, float]:
         try:
             first, last = value.split(":")
             start, stop = float(first.strip() or -math.inf), float(last.strip() or math.inf)
         except ValueError:
-            self.fail(f"{value!r} is not a range of days such as 10:30, 10: or :30", param, ctx)
+            self.fail(f"{value!r} is not a range of {self._description}", param, ctx)
         if not start < stop:
             self.fail(f"{value!r} must start before it stops", param, ctx)
         return start, stop
@@ -62,7 +65,7 @@ def layout_options(command: Callable[..., None]) -> Callable[..., None]:
 longitudes_option = click.option(
     "--longitudes", type=COUNT, metavar="N", help="Use N evenly spaced longitudes.  [default: all]"
 )
-days_option = click.option("--days", type=DayRange(), help="Use only these model days; a run starts at day 0.")
+days_option = click.option("--days", type=Range(), help="Use only these model days; a run starts at day 0.")
 
 
 @contextmanager
@@ -91,7 +94,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     help="The last share in time validates; 0 for none.  [default: 0.1]",
 )
 @days_option
-@click.option("--validation-days", type=DayRange(), help="Validate on these model days instead.")
+@click.option("--validation-days", type=Range(), help="Validate on these model days instead.")
 @click.option(
     "--output-scaling",
     type=click.Choice(["paper", "std"]),

@@ -29,7 +29,7 @@ def write_report(study: Study, folder: Path) -> Path:
             scratch.write_bytes(svg)
         figures[name] = base64.b64encode(svg).decode()
     files = write_tables(study, means, folder / "results")
-    page = _template().render(figures=figures, files=files, **_contents(study, means))
+    page = templates().get_template("report.html.j2").render(figures=figures, files=files, **_contents(study, means))
     with published(folder / "report.html") as scratch:
         scratch.write_text(page, encoding="utf-8")
     return folder / "report.html"
@@ -100,7 +100,7 @@ def _days(days: float) -> str:
     return "\N{EN DASH}" if math.isnan(days) else f"{round(days, 2 if days < 10 else 1):g}"
 
 
-def _template() -> jinja2.Template:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."),
         autoescape=True,
@@ -115,4 +115,4 @@ def _template() -> jinja2.Template:
         count="{:,}".format,
         configuration=drawing.configuration_name,
     )
-    return environment.get_template("report.html.j2")
+    return environment

@@ -1,0 +1,1 @@
+"""Why a network is unstable: its linear response before coupling, and the last steps of a run that crashed."""
