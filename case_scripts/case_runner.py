@@ -76,7 +76,7 @@ def _run_host(
             stdout=log,
             stderr=subprocess.STDOUT,
             pass_fds=[lock],
-            start_new_session=True,
+            process_group=0,  # Ctrl-C reaches it through us alone
             preexec_fn=partial(end_with_parent, os.getpid()),
         )
     deadline = None

@@ -21,6 +21,7 @@ COMMANDS = {
     "predict": "learning",
     "evaluate": "learning",
     "score": "analysis",
+    "diagnose": "analysis",
     "regrid": "analysis",
     "image": "machine",
     "site": "machine",

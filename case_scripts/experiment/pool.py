@@ -20,7 +20,7 @@ _worker: dict[str, Any] = {}  # in a worker process: its experiment, and where i
 
 
 def _start_worker(folder: Path, share: Any, parent: int) -> None:
-    os.setsid()  # Ctrl-C goes to the parent alone, which passes it on once
+    os.setpgrp()  # Ctrl-C goes to the parent alone, which passes it on once
     end_with_parent(parent)
     _worker.update(folder=folder, share=share, parent=parent)
 
