@@ -18,7 +18,9 @@ class Member:
         self._scale = np.abs(bundle.input_scale)
         self.range_is_recorded = bundle.input_range is not None
         reach = _ASSUMED_RANGE * self._scale
-        self.lowest, self.highest = bundle.input_range or (bundle.input_mean - reach, bundle.input_mean + reach)
+        limits = bundle.input_range or (bundle.input_mean - reach, bundle.input_mean + reach)
+        self.lowest: np.ndarray = limits[0]
+        self.highest: np.ndarray = limits[1]
 
     def tendencies(self, columns: Columns) -> np.ndarray:
         """Heating and then moistening, (2 * level, column), before the water limit."""

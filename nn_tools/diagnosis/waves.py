@@ -78,7 +78,7 @@ def find_modes(
     # The vector is T, q, any omega, and those of the last step's increments that the network reads.
     remembered = memory.any(axis=0)
     increments = np.hstack([STEP_SECONDS * response @ dynamics[: 2 * n], memory[:, remembered]])
-    step = np.vstack([np.pad(dynamics, ((0, 0), (0, remembered.sum()))), increments[remembered]])
+    step = np.vstack([np.pad(dynamics, ((0, 0), (0, int(remembered.sum())))), increments[remembered]])
     step[: 2 * n] += increments
     factors, vectors = linalg.eig(step)
     order = [i for i in np.argsort(-np.abs(factors)) if factors[i].imag >= 0 and factors[i]]  # one of each mirror pair
