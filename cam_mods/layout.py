@@ -91,8 +91,10 @@ class Entry:
         return vocabulary("transform").get(self.transform, [""])[0] or _variables().get(self.variable, [""])[0]
 
     def labels(self) -> list[str]:
+        if not _is_profile(self.variable):
+            return [str(self)]
         name = self.variable if self.transform == "none" else self.transform.upper()
-        return [f"{name}[{k}]" for k in range(self.first, self.last + 1)] if _is_profile(self.variable) else [name]
+        return [f"{name}[{k}]" for k in range(self.first, self.last + 1)]
 
     def __str__(self) -> str:
         levels = f":{self.first}-{self.last}" if _is_profile(self.variable) else ""

@@ -3,7 +3,7 @@ module hybrid_coupler
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: block_size
   use hybrid_blas, only: max_columns, padded_length
-  use hybrid_features, only: column_field, compute_features
+  use hybrid_features, only: column_field, compute_features, gravity, latent_heat
   use hybrid_layout, only: layout_type, needed_variables, same_grid, variables, n_input_variables, &
                            var_dq, var_dq_prev, var_dt, var_dt_prev, var_lhflx, var_ps, var_q
   use hybrid_network, only: network_type, evaluate_block
@@ -12,9 +12,8 @@ module hybrid_coupler
   private
   public :: tendencies_type, check_member, coupler_step, find_blowup
 
-  real(sp), parameter :: gravity = 9.80616_sp, latent_heat = 2.501e6_sp  ! CAM's values
-  real(sp), parameter :: minimum_humidity = 1.0e-12_sp                   ! kg/kg, CAM's floor
-  real(sp), parameter :: rounding_margin = 1.0e-6_sp                     ! covers the host's rounding of q + dt*dq
+  real(sp), parameter :: minimum_humidity = 1.0e-12_sp  ! kg/kg, CAM's floor
+  real(sp), parameter :: rounding_margin = 1.0e-6_sp    ! covers the host's rounding of q + dt*dq
 
   ! The host's arrays for the results.
   type :: tendencies_type
@@ -150,10 +149,10 @@ contains
     integer :: i, k
 
     water_added(first:last) = 0.0_sp
-    precipitation(first:last) = latent_heat_flux(first:last)/latent_heat
+    precipitation(first:last) = latent_heat_flux(first:last)/real(latent_heat, sp)
     do k = 1, size(humidity, 2)
-      a = real(layout%p0*(layout%hyai(k + 1) - layout%hyai(k)), sp)/gravity
-      b = real(layout%hybi(k + 1) - layout%hybi(k), sp)/gravity
+      a = real(layout%p0*(layout%hyai(k + 1) - layout%hyai(k)), sp)/real(gravity, sp)
+      b = real(layout%hybi(k + 1) - layout%hybi(k), sp)/real(gravity, sp)
       do i = first, last
         mass = a + b*surface_pressure(i)
         lowest = (minimum_humidity - humidity(i, k) + rounding_margin*(abs(humidity(i, k)) + minimum_humidity))/dt

@@ -2,10 +2,15 @@
 module hybrid_features
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: block_size
-  use hybrid_layout, only: layout_type, transform_rh, var_ps, var_t
+  use hybrid_layout, only: layout_type, transform_buoyancy, transform_rh, transform_scaled, var_ps, var_q, var_t
   implicit none
   private
   public :: column_field, compute_features
+
+  real(dp), parameter, public :: gravity = 9.80616_dp, latent_heat = 2.501e6_dp  ! CAM's values
+  real(dp), parameter :: heat_capacity = 1004.64_dp
+  real(dp), parameter :: r_dry = 287.0_dp, r_vapour = 461.0_dp                   ! as ClimScale rounds them
+  real(dp), parameter :: least_deficit = 1.0e-4_dp                               ! kg/kg
 
   ! One of the host's variables as (column, level), with one level for a scalar. The host passes an array of these,
   ! indexed by hybrid_layout's var_* constants.
@@ -21,27 +26,53 @@ contains
     type(column_field), intent(in) :: fields(:)
     integer, intent(in) :: first, last
     real(sp), intent(inout) :: features(block_size, *)
-    integer :: i, k, j, n
+    integer :: i, k, j, n, bottom
 
     n = last - first + 1
-    j = 0
+    bottom = size(layout%hyai) - 1
+    j = 1
     do i = 1, size(layout%inputs)
-      associate (input => layout%inputs(i), field => fields(layout%inputs(i)%variable))
-        do k = input%first, input%last
-          j = j + 1
-          if (.not. associated(field%values)) cycle
+      associate (input => layout%inputs(i), field => fields(layout%inputs(i)%variable), &
+                 t => fields(var_t), q => fields(var_q), ps => fields(var_ps))
+        if (associated(field%values)) then
           select case (input%transform)
           case (transform_rh)
-            call relative_humidity(n, 0.5_dp*layout%p0*sum(layout%hyai(k:k + 1)), 0.5_dp*sum(layout%hybi(k:k + 1)), &
-                                   fields(var_ps)%values(first:last, 1), fields(var_t)%values(first:last, k), &
-                                   field%values(first:last, k), features(:, j))
+            do k = input%first, input%last
+              call relative_humidity(n, a_mid(layout, k), b_mid(layout, k), ps%values(first:last, 1), &
+                                     t%values(first:last, k), q%values(first:last, k), features(:, j + k - input%first))
+            end do
+          case (transform_buoyancy)
+            call plume_buoyancy(layout, input%first, input%last, first, n, ps%values(first:last, 1), t%values, &
+                                q%values, features(1, j))
+          case (transform_scaled)
+            call scaled_flux(n, a_mid(layout, bottom), b_mid(layout, bottom), ps%values(first:last, 1), &
+                             t%values(first:last, bottom), q%values(first:last, bottom), field%values(first:last, 1), &
+                             features(:, j))
           case default
-            features(:n, j) = field%values(first:last, k)
+            do k = input%first, input%last
+              features(:n, j + k - input%first) = field%values(first:last, k)
+            end do
           end select
-        end do
+        end if
+        j = j + input%last - input%first + 1
       end associate
     end do
   end subroutine compute_features
+
+  ! The pressure in the middle of level k is a_mid + b_mid*PS.
+  pure real(dp) function a_mid(layout, k)
+    type(layout_type), intent(in) :: layout
+    integer, intent(in) :: k
+
+    a_mid = 0.5_dp*layout%p0*sum(layout%hyai(k:k + 1))
+  end function a_mid
+
+  pure real(dp) function b_mid(layout, k)
+    type(layout_type), intent(in) :: layout
+    integer, intent(in) :: k
+
+    b_mid = 0.5_dp*sum(layout%hybi(k:k + 1))
+  end function b_mid
 
   ! RH = (Rv/Rd) p q / e_sat(T), a fraction that is not clipped.
   pure subroutine relative_humidity(n, a, b, surface_pressure, temperature, humidity, rh)
@@ -49,13 +80,92 @@ contains
     real(dp), intent(in) :: a, b  ! the level's pressure is a + b*surface_pressure
     real(sp), intent(in) :: surface_pressure(n), temperature(n), humidity(n)  ! Pa, K, kg/kg
     real(sp), intent(out) :: rh(n)
+    real(dp) :: e_sat(block_size)
+    integer :: i
+
+    call saturate(n, temperature, e_sat)
+    do i = 1, n
+      rh(i) = real((r_vapour/r_dry)*(a + b*real(surface_pressure(i), dp))*real(humidity(i), dp)/e_sat(i), sp)
+    end do
+  end subroutine relative_humidity
+
+  ! The buoyancy of an undiluted plume from the lowest level, in m/s2 (after Beucler et al. 2024):
+  ! B = g (h_plume - h_sat)/(kappa cp T), with h_sat = cp T + Lv q_sat + g z and kappa = 1 + Lv^2 q_sat/(Rv cp T^2).
+  ! Heights are hydrostatic, with virtual temperature, and count from the lowest level.
+  pure subroutine plume_buoyancy(layout, top, lowest, first, n, surface_pressure, temperature, humidity, buoyancy)
+    type(layout_type), intent(in) :: layout
+    integer, intent(in) :: top, lowest  ! the levels wanted
+    integer, intent(in) :: first, n     ! the columns wanted
+    real(sp), intent(in) :: surface_pressure(n)
+    real(sp), contiguous, intent(in) :: temperature(:, :), humidity(:, :)  ! the host's (column, level)
+    real(sp), intent(inout) :: buoyancy(block_size, top:lowest)
+    real(dp), dimension(block_size) :: t, p, e_sat, virtual, plume_energy  ! the last is h_plume - g z
+    real(dp) :: a, b, p_below, virtual_below, q_sat
+    integer :: i, k, bottom
+
+    bottom = size(temperature, 2)
+    do k = bottom, top, -1
+      a = a_mid(layout, k)
+      b = b_mid(layout, k)
+      t(:n) = real(temperature(first:first + n - 1, k), dp)
+      if (k == bottom) then
+        plume_energy(:n) = heat_capacity*t(:n) + latent_heat*real(humidity(first:first + n - 1, k), dp)
+        p(:n) = a + b*real(surface_pressure, dp)
+        virtual(:n) = t(:n)
+      end if
+      do i = 1, n
+        p_below = p(i)
+        virtual_below = virtual(i)
+        p(i) = a + b*real(surface_pressure(i), dp)
+        virtual(i) = t(i)*(1.0_dp + (r_vapour/r_dry - 1.0_dp)*real(humidity(first + i - 1, k), dp))
+        plume_energy(i) = plume_energy(i) - 0.5_dp*r_dry*(virtual(i) + virtual_below)*log_ratio(p_below, p(i))
+      end do
+      if (k > lowest) cycle
+      call saturate(n, temperature(first:first + n - 1, k), e_sat)
+      do i = 1, n
+        q_sat = (r_dry/r_vapour)*e_sat(i)/p(i)
+        buoyancy(i, k) = real(gravity*t(i)*(plume_energy(i) - heat_capacity*t(i) - latent_heat*q_sat) &
+                              /(heat_capacity*t(i)**2 + (latent_heat**2/r_vapour)*q_sat), sp)
+      end do
+    end do
+  end subroutine plume_buoyancy
+
+  ! ln(u/v) by a Pade approximant, which vectorises where log does not. It is within 3e-6 up to a ratio of 3.
+  elemental real(dp) function log_ratio(u, v)
+    real(dp), intent(in) :: u, v
+    real(dp) :: x
+
+    x = (u - v)/(u + v)
+    log_ratio = 2.0_dp*x*(945.0_dp + x**2*(64.0_dp*x**2 - 735.0_dp))/(945.0_dp + x**2*(225.0_dp*x**2 - 1050.0_dp))
+  end function log_ratio
+
+  ! LHFLX/(Lv max(q_sat - q, 1e-4)) at the lowest level, in kg/m2/s (after Beucler et al. 2024).
+  pure subroutine scaled_flux(n, a, b, surface_pressure, temperature, humidity, flux, scaled)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: a, b  ! the level's pressure is a + b*surface_pressure
+    real(sp), intent(in) :: surface_pressure(n), temperature(n), humidity(n), flux(n)  ! Pa, K, kg/kg, W/m2
+    real(sp), intent(out) :: scaled(n)
+    real(dp) :: e_sat(block_size), deficit
+    integer :: i
+
+    call saturate(n, temperature, e_sat)
+    do i = 1, n
+      deficit = (r_dry/r_vapour)*e_sat(i)/(a + b*real(surface_pressure(i), dp)) - real(humidity(i), dp)
+      scaled(i) = real(real(flux(i), dp)/(latent_heat*max(deficit, least_deficit)), sp)
+    end do
+  end subroutine scaled_flux
+
+  ! The one loop over saturation_pressure. With a single caller, the compiler inlines and vectorises it.
+  pure subroutine saturate(n, temperature, e_sat)
+    integer, intent(in) :: n
+    real(sp), intent(in) :: temperature(n)
+    real(dp), intent(out) :: e_sat(n)
     integer :: i
 
     do i = 1, n
-      rh(i) = real((461.0_dp/287.0_dp)*(a + b*real(surface_pressure(i), dp))*real(humidity(i), dp) &
-                   /saturation_pressure(real(temperature(i), dp)), sp)
+      e_sat(i) = saturation_pressure(real(temperature(i), dp))
     end do
-  end subroutine relative_humidity
+  end subroutine saturate
 
   ! In Pa: the polynomials with which ClimScale trains, over liquid and ice, blended between 253.16 and 273.16 K.
   ! Their terms cancel to one part in a million in the cold, hence double precision.

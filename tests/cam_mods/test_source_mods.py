@@ -56,9 +56,9 @@ def history(folder):
     return {name: np.array(list(steps.values()), float).swapaxes(1, 2).squeeze() for name, steps in rows.items()}
 
 
-@pytest.mark.parametrize("name", ["sh", "ev", "pt", "standard175"])
+@pytest.mark.parametrize("name", ["sh", "ev", "pt", "standard175", "T:4-30:buoyancy LHFLX:scaled"])
 def test_recorded_tendencies_are_the_prediction_for_the_recorded_inputs(cam, tmp_path, name):
-    layout = standard_layout(name, GRID)
+    layout = parse_layout(name, "DT DQ", GRID) if ":" in name else standard_layout(name, GRID)
     bundle = physical_bundle(tmp_path / "net", layout, moistening=1e-12)
     assert cam(tmp_path / "run", ["../net"]).returncode == 0
     h = history(tmp_path / "run")
