@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -50,12 +51,13 @@ def inside(image, work):
     """Runs a command in the read-only image: not as root, with no home, no network, and a harmful Python set-up."""
     user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
     apptainer = shutil.which("apptainer")
-    if user and not Path("/dev/fuse").stat().st_mode & 0o002:  # then only root can mount a SIF
-        call(apptainer, "build", "--sandbox", work.parent / "unpacked", image)
-        image = work.parent / "unpacked"
     (work / "python").mkdir()
     (work / "python" / "click.py").write_text("raise SystemExit('the Python set-up leaked in')")
     environment = {"PATH": os.environ["PATH"], "HOME": "/nonexistent", "PYTHONPATH": "/work/python"}
+    if user and not Path("/dev/fuse").stat().st_mode & 0o002:  # this user cannot mount a SIF, and so unpacks it
+        unpack = [apptainer, "build", "--disable-cache", "--sandbox", work / "unpacked", image]
+        call(*unpack, env=environment, cwd=work, **user)
+        image = work / "unpacked"
     options = ["--userns", "--no-home", "--net", "--network=none", f"--bind={work.parent / 'tmp'}:/tmp,{work}:/work"]
 
     def run(*words, **more):
@@ -99,4 +101,4 @@ def test_the_whole_chain_on_slurm_needs_only_the_image(image, slurm, tmp_path):
     call(folder / "submit.sh")
     assert str(image) in (folder / "slurm" / "001-coupled.sh").read_text()
     wait_for_empty_queue()
-    assert json.loads(call(folder / "status.sh", "--json"))["complete"]
+    assert json.loads(subprocess.check_output([folder / "status.sh", "--json"]))["complete"]
