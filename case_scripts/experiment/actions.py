@@ -68,10 +68,12 @@ class Actions:
 
         data, folder = self.layout.design.data, self.layout.dataset(config)
         if not folder.exists():
+            own, climates = self.layout.design.custom.get(config), self.layout.design.training_climates(config)
+            lists: dict[str, Any] = {"inputs": own.inputs, "outputs": own.outputs} if own else {"config": config}
             preprocess(
-                self.layout.training_history("control"),
+                [path for climate in climates for path in self.layout.training_history(climate)],
                 folder,
-                config,
+                **lists,
                 longitudes=data.longitudes,
                 window=Window(*data.training),
                 validation_window=Window(*data.validation),
@@ -86,7 +88,7 @@ class Actions:
             self.layout.dataset(config),
             self.layout.network(config, number),
             number,
-            self.layout.design.training.of_one_trial(),
+            self.layout.design.training_of(config).of_one_trial(),
             threads=allowance.cores,
             progress=lambda done, total: allowance.progress(done / total),
         )

@@ -90,7 +90,8 @@ def _check_existing(layout: Layout, climate: Climate) -> None:
     paths = layout.training_history(climate)
     with HistoryFile(min(paths)) as first, HistoryFile(max(paths)) as last:
         start, end = first.days[0], last.days[-1]
-    needed = ("training", "validation", "test") if climate == "control" else ("test",)
+    is_learned = any(climate in layout.design.training_climates(config) for config in layout.design.configurations)
+    needed = ("training", "validation", "test") if is_learned else ("test",)
     for name in needed:
         period = getattr(data, name)
         if period[0] < start - 1 or period[1] > end + 1:
@@ -112,6 +113,8 @@ def check_experiment(layout: Layout) -> None:
     for climate in CLIMATES:
         if given := layout.given_initial(climate):
             _check_initial(given)
+    for config in design.custom:
+        layout.custom_entries(config)
     for climate in design.reference.existing:
         _check_existing(layout, climate)
     # The host checks throwaway reference cases; no network exists yet for a hybrid one.

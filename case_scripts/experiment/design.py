@@ -1,17 +1,18 @@
 """What an experiment is: the contents of its experiment.toml."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from cam_mods.errors import Refusal
 from case_scripts.settings import STEPS_PER_DAY, Climate, Grid, HostName, parse_grid
-from case_scripts.toml_files import Table, read_toml
+from case_scripts.toml_files import Table, read_toml, validated
 from nn_tools.search import TrainingSettings
 
 CLIMATES: tuple[Climate, ...] = ("control", "plus4k")
 MAX_NETWORKS = 10_000
+STANDARD = ("sh", "rh", "ev", "pt", "standard175")
 
 
 def _ordered(period: tuple[float, float]) -> tuple[float, float]:
@@ -57,6 +58,15 @@ class Training(TrainingSettings):
         return TrainingSettings.model_validate(self.model_dump(exclude={"networks"}))
 
 
+class Custom(Table):
+    """A configuration of the user's own."""
+
+    inputs: str | list[str] = Field(min_length=1)
+    outputs: str | list[str] = Field(default="DT DQ", min_length=1)
+    climates: list[Climate] = Field(default=["control"], min_length=1)  # whose reference runs it learns from
+    training: dict[str, Any] = Field(default_factory=dict)  # goes over [training], key by key
+
+
 class Spcam3(Table):
     reference_exe: str | None = None
     hybrid_exe: str | None = None
@@ -68,7 +78,8 @@ class Design(Table):
     title: str
     host: HostName = "builtin"
     grid: Grid
-    configurations: list[Literal["sh", "rh", "ev", "pt", "standard175"]] = Field(min_length=1)
+    configurations: list[str] = Field(min_length=1)
+    custom: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,23}$")], Custom] = Field(default_factory=dict)
     image: str | None = None
     initial: dict[Climate, str] = Field(default_factory=dict)
     spin_up: SpinUp = SpinUp()
@@ -81,6 +92,32 @@ class Design(Table):
     @property
     def shape(self) -> tuple[int, int]:
         return parse_grid(self.grid)
+
+    def training_of(self, config: str) -> Training:
+        if config not in self.custom:
+            return self.training
+        shared, own = self.training.model_dump(), self.custom[config].training
+        if isinstance(own.get("space"), dict):
+            own = own | {"space": shared["space"] | own["space"]}
+        return validated(Training, shared | own, f"custom.{config}.training")
+
+    def training_climates(self, config: str) -> list[Climate]:
+        chosen = self.custom[config].climates if config in self.custom else ["control"]
+        return [climate for climate in CLIMATES if climate in chosen]
+
+    @model_validator(mode="after")
+    def _configurations_are_known(self) -> Self:
+        for name in self.configurations:
+            if name not in (*STANDARD, *self.custom):
+                raise ValueError(f"configurations: {name!r} is none of {', '.join(STANDARD)}, nor a [custom.NAME]")
+        for name in self.custom:
+            if name in STANDARD:
+                raise ValueError(f"custom.{name}: that is a standard configuration; choose another name")
+            try:
+                self.training_of(name)
+            except Refusal as error:
+                raise ValueError(str(error)) from error
+        return self
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

@@ -46,10 +46,11 @@ class Estimates:
         columns = self.layout.design.shape[0] * self.layout.stored_longitudes()[0]
         return steps / interval * columns * FIELD_BYTES * (2.1 if coupled else 4.3)
 
-    def weights(self, number: int) -> int:
-        training = self.layout.design.training
-        trial = draw_trial(number, training.seed, training.space)
-        return sum(rows * columns for rows, columns in trial.kernel_shapes(95, 60))
+    def weights(self, config: str) -> list[int]:
+        """Of each of the configuration's networks."""
+        training = self.layout.design.training_of(config)
+        trials = (draw_trial(number, training.seed, training.space) for number in range(training.networks))
+        return [sum(rows * columns for rows, columns in trial.kernel_shapes(95, 60)) for trial in trials]
 
     def reference(self, steps: int, training_tape: bool) -> Cost:
         design = self.layout.design
@@ -61,18 +62,18 @@ class Estimates:
         disk += training_tape * (samples + self.layout.has_test_tape * self._test_samples()) * FIELD_BYTES * 6.2
         return START + steps * self.columns * REFERENCE_COLUMN_STEP[design.host] / speed_up, disk
 
-    def dataset(self) -> Cost:
+    def dataset(self, config: str) -> Cost:
         data = self.layout.design.data
         samples = self._samples(data.training) + self._samples(data.validation)
+        samples *= len(self.layout.design.training_climates(config))
         return 1 + samples * PREPROCESS_SAMPLE, samples * SAMPLE_BYTES
 
-    def training(self, weights: int) -> Cost:
-        design = self.layout.design
-        samples = min(design.training.samples_per_epoch or float("inf"), self._samples(design.data.training))
-        operations = 6 * weights * samples * min(design.training.epochs, TYPICAL_EPOCHS)
-        return 2 * START + min(
-            operations, design.training.max_operations or operations
-        ) * OPERATION, weights * WEIGHT_BYTES
+    def training(self, config: str, weights: int) -> Cost:
+        design, settings = self.layout.design, self.layout.design.training_of(config)
+        samples = self._samples(design.data.training) * len(design.training_climates(config))
+        operations = 6 * weights * min(settings.samples_per_epoch or samples, samples)
+        operations *= min(settings.epochs, TYPICAL_EPOCHS)
+        return 2 * START + min(operations, settings.max_operations or operations) * OPERATION, weights * WEIGHT_BYTES
 
     def offline(self, weights: int) -> Cost:
         samples = len(self.layout.climates) * self._test_samples()

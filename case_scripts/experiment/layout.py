@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cam_mods.errors import Refusal
 from case_scripts.case_creation import SHORTEST_MONTHLY_RUN
 from case_scripts.experiment.design import CLIMATES, Design, read_design
 from case_scripts.namelist import GROUP, template
@@ -51,6 +52,23 @@ class Layout:
 
     def reference(self, climate: Climate) -> Path:
         return self.path(self.design.reference.existing.get(climate, f"reference/{climate}"))
+
+    def custom_entries(self, config: str) -> tuple[list[str], list[str]]:
+        """The inputs and outputs of a configuration of the user's own, checked and in one spelling."""
+        from cam_mods.layout import parse_layout
+        from cam_mods.levels import CAM_LEVELS
+        from nn_tools.training_set import has_water_budget
+
+        own, source = self.design.custom[config], f"{self.folder / 'experiment.toml'}: custom.{config}"
+        try:
+            vectors = parse_layout(own.inputs, own.outputs, CAM_LEVELS)
+        except Refusal as error:
+            raise Refusal(f"{source}: {error}") from error
+        if any(entry.variable not in ("DT", "DQ") for entry in vectors.outputs):
+            raise Refusal(f"{source}: the outputs of an experiment's networks are DT and DQ")
+        if self.design.training_of(config).precipitation_penalty and not has_water_budget(vectors):
+            raise Refusal(f"{source}: precipitation_penalty needs the inputs PS and LHFLX, and the output DQ")
+        return list(map(str, vectors.inputs)), list(map(str, vectors.outputs))
 
     def dataset(self, config: str) -> Path:
         return self.folder / "datasets" / config

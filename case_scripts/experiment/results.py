@@ -64,6 +64,15 @@ def _facts(experiment: "Experiment", records: dict[str, Record]) -> dict[str, st
     if samples := records[f"datasets/{design.configurations[0]}"]["result"]:
         facts["Samples"] = f"{samples['train']:,} for training, {samples['validation']:,} for validation"
     facts["Epochs"] = f"at most {design.training.epochs}"
+    for config in filter(design.custom.__contains__, design.configurations):
+        inputs, outputs = map(" ".join, experiment.layout.custom_entries(config))
+        parts = [
+            f"inputs {inputs}",
+            f"outputs {outputs}",
+            f"trained on {' and '.join(design.training_climates(config))}",
+        ]
+        parts += [f"{key} = {value}" for key, value in design.custom[config].training.items()]
+        facts[f"Configuration {config}"] = "; ".join(parts)
     facts["Coupled runs"] = _in_each_climate(design.coupled.days)
     return facts
 
@@ -80,7 +89,7 @@ def gather(experiment: "Experiment") -> Study:
         networks=[
             _network(experiment, records, config, number)
             for config in design.configurations
-            for number in range(design.training.networks)
+            for number in range(design.training_of(config).networks)
         ],
         baselines={config: _offline(records[f"offline/{config}-linear"]) for config in design.configurations},
         references={
@@ -89,6 +98,7 @@ def gather(experiment: "Experiment") -> Study:
             if records[f"reference/{climate}"]["state"] == "done"
         },
         facts=_facts(experiment, records),
+        trained_warm=[config for config in design.configurations if "plus4k" in design.training_climates(config)],
         missing=[
             f"{unfinished[stage]} of the {totals[stage]} tasks of the {stage} stage have not finished."
             for stage in STAGES[: STAGES.index("training")]  # the report counts the later ones itself

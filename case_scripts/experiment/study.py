@@ -68,17 +68,18 @@ class Experiment:
             **_costing(self._estimates.reference(reference.steps, training_tape=True)),
         )
 
-    def _configuration_tasks(self, config: str, references: dict[Climate, Task], weights: list[int]) -> list[Task]:
+    def _configuration_tasks(self, config: str, references: dict[Climate, Task]) -> list[Task]:
         layout, design, actions, estimates = self.layout, self.design, self._actions, self._estimates
         data, both = design.data, tuple(references.values())
+        vectors = layout.custom_entries(config) if config in design.custom else config
         dataset = Task(
             "datasets",
             config,
             partial(actions.dataset, config),
             self._inside(layout.dataset(config)),
-            [config, data.training, data.validation, data.longitudes],
-            (references["control"],),
-            **_costing(estimates.dataset()),
+            [vectors, data.training, data.validation, data.longitudes],
+            tuple(references[climate] for climate in design.training_climates(config)),
+            **_costing(estimates.dataset(config)),
         )
         baseline = Task(
             "offline",
@@ -90,9 +91,9 @@ class Experiment:
             core_seconds=dataset.core_seconds + estimates.offline(0)[0],
         )
         tasks = [dataset, baseline]
-        settings = design.training.model_dump(mode="json", exclude={"networks"})
+        settings = design.training_of(config).model_dump(mode="json", exclude={"networks"})
         recipes = {climate: self._case_recipe(climate, layout.coupled_overrides(), "coupled") for climate in references}
-        for number, size in enumerate(weights):
+        for number, size in enumerate(estimates.weights(config)):
             name = network_name(config, number)
             training = Task(
                 "training",
@@ -101,7 +102,7 @@ class Experiment:
                 self._inside(layout.network(config, number)),
                 [number, settings],
                 (dataset,),
-                **_costing(estimates.training(size)),
+                **_costing(estimates.training(config, size)),
             )
             scoring = partial(actions.offline, config, number)
             offline = Task(
@@ -128,9 +129,8 @@ class Experiment:
         models = {climate: self._model_tasks(climate) for climate in self.layout.climates}
         references = {climate: pair[1] for climate, pair in models.items()}
         tasks = [task for pair in models.values() for task in pair]
-        weights = [self._estimates.weights(number) for number in range(self.design.training.networks)]
         for config in self.design.configurations:
-            tasks += self._configuration_tasks(config, references, weights)
+            tasks += self._configuration_tasks(config, references)
         report = Task(
             "report",
             "report",

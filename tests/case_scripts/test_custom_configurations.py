@@ -1,0 +1,94 @@
+"""Configurations that an experiment.toml defines."""
+
+import json
+import tomllib
+
+import pytest
+import tomlkit
+
+from benchmarks.made_up_history import write_history
+from cam_mods.bundle import read_layout
+from cam_mods.errors import Refusal
+from case_scripts.experiment.results import gather
+from case_scripts.experiment.study import Experiment
+from case_scripts.experiment.tasks import Allowance
+from case_scripts.namelist import TEMPLATES
+from nn_tools.report import write_report
+
+MINE = {
+    "inputs": "T:11-30:buoyancy RH:6-30 PS LHFLX:scaled",
+    "outputs": "DT DQ:6-30",
+    "climates": ["plus4k", "control"],
+    "training": {"networks": 2, "precipitation_penalty": 3, "space": {"width": [8, 8]}},
+}
+
+
+def experiment(folder, name="mine", listed=("rh", "mine"), **changes):
+    design = tomllib.loads((TEMPLATES / "presets" / "smoke.toml").read_text())
+    design |= {"configurations": list(listed), "custom": {name: MINE | changes}}
+    if (folder / "control").exists():
+        design["reference"]["existing"] = {"control": "control", "plus4k": "plus4k"}
+    (folder / "experiment.toml").write_text(tomlkit.dumps(design))
+    return Experiment(folder)
+
+
+def fingerprints(*arguments, **changes):
+    return {key: task.fingerprint for key, task in experiment(*arguments, **changes).tasks.items()}
+
+
+def test_it_is_trained_as_defined_and_the_report_says_so(tmp_path):
+    for climate, warming in ("control", 0), ("plus4k", 4):
+        write_history(tmp_path / climate / "a.cam2.h1.0.nc", range(1, 49), case=climate, warming=warming)
+    study = experiment(tmp_path)
+    assert [key for key in study.tasks if key.startswith("training/")] == [
+        "training/rh-0000",
+        "training/mine-0000",
+        "training/mine-0001",
+    ]
+    plain, mixed = (study.tasks[f"datasets/{name}"].action(Allowance()).result for name in ("rh", "mine"))
+    assert mixed == {split: 2 * count for split, count in plain.items()}
+    assert study.tasks["training/mine-0001"].action(Allowance()).state == "done"
+
+    bundle = tmp_path / "networks" / "mine" / "trial-0001"
+    layout, settings = read_layout(bundle), json.loads((bundle / "provenance.json").read_text())["settings"]
+    assert (str(layout.inputs[0]), layout.n_inputs, layout.n_outputs) == ("T:11-30:buoyancy", 47, 55)
+    assert (settings["precipitation_penalty"], settings["epochs"]) == (3, 3)
+    assert (settings["space"]["width"], settings["space"]["hidden_layers"]) == ([8, 8], [2, 2])
+
+    results = gather(study)
+    assert [network.name for network in results.networks] == ["rh-0000", "mine-0000", "mine-0001"]
+    assert "trained on control and plus4k" in results.facts["Configuration mine"]
+    assert "<b>Trained with +4K data: mine.</b>" in write_report(results, tmp_path).read_text()
+
+
+def test_a_change_redoes_only_what_it_affects(tmp_path):
+    before = fingerprints(tmp_path)
+
+    def redone(**changes):
+        return {key for key, value in fingerprints(tmp_path, **changes).items() if before[key] != value}
+
+    own = {key for key in before if "mine" in key} | {"report/report"}
+    assert (
+        redone(inputs=["t:11-30:Buoyancy,", "q:6-30:rh", "ps; lhflx:scaled"], climates=["control", "plus4k"]) == set()
+    )
+    assert redone(outputs="DT DQ") == redone(climates=["control"]) == own
+    assert redone(training=MINE["training"] | {"loss": "mae"}) == own - {"datasets/mine", "offline/mine-linear"}
+    assert redone(listed=["rh"]) == {"report/report"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"name": "other"}, "'mine' is none of sh, rh"),
+        ({"name": "rh", "listed": ["rh"]}, "is a standard configuration"),
+        ({"name": "../up", "listed": ["../up"]}, "should match pattern"),
+        ({"inputs": "T U"}, "custom.mine: .*unknown variable 'U'"),
+        ({"inputs": "T RH"}, "precipitation_penalty needs"),
+        ({"outputs": "DQ FSNT"}, "are DT and DQ"),
+        ({"climates": []}, "custom.mine.climates"),
+        ({"training": {"space": {"depth": [1, 2]}}}, "custom.mine.training: space.depth: unknown setting"),
+    ],
+)
+def test_faults_are_refused_before_any_work(tmp_path, changes, cause):
+    with pytest.raises(Refusal, match=rf"experiment\.toml: .*{cause}"):
+        fingerprints(tmp_path, **changes)
