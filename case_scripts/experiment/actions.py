@@ -69,7 +69,9 @@ class Actions:
         data, folder = self.layout.design.data, self.layout.dataset(config)
         if not folder.exists():
             own, climates = self.layout.design.custom.get(config), self.layout.design.training_climates(config)
-            lists: dict[str, Any] = {"inputs": own.inputs, "outputs": own.outputs} if own else {"config": config}
+            lists: dict[str, Any] = {"config": config}
+            if own:
+                lists = own.model_dump(include={"inputs", "outputs", "output_scaling"})
             preprocess(
                 [path for climate in climates for path in self.layout.training_history(climate)],
                 folder,

@@ -63,6 +63,7 @@ class Custom(Table):
 
     inputs: str | list[str] = Field(min_length=1)
     outputs: str | list[str] = Field(default="DT DQ", min_length=1)
+    output_scaling: Literal["paper", "std"] = "paper"
     climates: list[Climate] = Field(default=["control"], min_length=1)  # whose reference runs it learns from
     training: dict[str, Any] = Field(default_factory=dict)  # goes over [training], key by key
 

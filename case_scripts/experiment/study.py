@@ -71,7 +71,8 @@ class Experiment:
     def _configuration_tasks(self, config: str, references: dict[Climate, Task]) -> list[Task]:
         layout, design, actions, estimates = self.layout, self.design, self._actions, self._estimates
         data, both = design.data, tuple(references.values())
-        vectors = layout.custom_entries(config) if config in design.custom else config
+        own = design.custom.get(config)
+        vectors = [layout.custom_entries(config), own.output_scaling] if own else config
         dataset = Task(
             "datasets",
             config,

@@ -71,7 +71,7 @@ def test_a_change_redoes_only_what_it_affects(tmp_path):
     assert (
         redone(inputs=["t:11-30:Buoyancy,", "q:6-30:rh", "ps; lhflx:scaled"], climates=["control", "plus4k"]) == set()
     )
-    assert redone(outputs="DT DQ") == redone(climates=["control"]) == own
+    assert redone(outputs="DT DQ") == redone(output_scaling="std") == redone(climates=["control"]) == own
     assert redone(training=MINE["training"] | {"loss": "mae"}) == own - {"datasets/mine", "offline/mine-linear"}
     assert redone(listed=["rh"]) == {"report/report"}
 
