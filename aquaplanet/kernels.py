@@ -17,10 +17,14 @@ from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
+from cam_mods import levels
 from cam_mods.files import cache_folder
 
 _PACKAGE = Path(__file__).parent
-_SHARED_SOURCES = [_PACKAGE / name for name in ("constants.py", "kernels.py", "lanes.py", "thermodynamics.py")]
+_SHARED_SOURCES = [
+    *(_PACKAGE / f"{name}.py" for name in ("constants", "grid", "kernels", "lanes", "thermodynamics")),
+    Path(levels.__file__),
+]
 # No flag here lets the compiler assume finite values, so a blow-up stays visible.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_wrapper": True}
 
@@ -33,7 +37,7 @@ class _LockedCache(FunctionCache):
 
 @cache
 def _folder_for(source: Path) -> Path:
-    """Kernels may call the shared modules and, in a subpackage, the files beside their own."""
+    """Kernels may use the shared modules and, in a subpackage, the files beside their own."""
     own = [source] if source.parent == _PACKAGE else sorted(source.parent.glob("*.py"))
     digest = hashlib.sha256(repr((numba.__version__, cpu_target.target_context.codegen().magic_tuple())).encode())
     for path in _SHARED_SOURCES + own:
