@@ -77,7 +77,9 @@ def _define(function: Any, result: types.Type, operands: tuple[types.Type, ...],
             fits = all(context.can_convert(kind, wanted) for kind, wanted in zip(given, operands, strict=True))
             return result(*operands) if has_lanes and fits else None
 
-        return [lambda a: match(a), lambda a, b: match(a, b), lambda a, b, c: match(a, b, c)][len(operands) - 1]
+        # Numba reads the number of arguments from the signature.
+        typers: list[Any] = [lambda a: match(a), lambda a, b: match(a, b), lambda a, b, c: match(a, b, c)]
+        return typers[len(operands) - 1]
 
     type_callable(function)(typing)
     lower_builtin(function, *operands)(lambda context, builder, signature, values: emit(builder, *values))
