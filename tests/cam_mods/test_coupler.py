@@ -2,6 +2,7 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from cam_mods.bundle import Network, write_bundle
 from cam_mods.coupler import Blowup, Coupler, find_blowup
@@ -67,12 +68,13 @@ def test_water_stays_positive_and_the_budget_closes(tmp_path):
 
 def test_a_column_does_not_depend_on_its_neighbours(tmp_path):
     physical_bundle(tmp_path, standard_layout("ev", GRID), moistening=1e-6, layers=stack([125, 500, 333, 60]))
-    coupler = Coupler(tmp_path, GRID)
-    together = astuple(coupler.step(STATE, DT))
-    for part in [200], slice(5, 22), slice(7, 60), slice(100, 333), slice(None, None, -1):
-        apart = astuple(coupler.step({name: values[..., part] for name, values in STATE.items()}, DT))
-        for whole, piece in zip(together, apart, strict=True):
-            np.testing.assert_array_equal(piece, whole[..., part])
+    with threadpool_limits(1):  # as in both hosts; threads would cut each block into pieces with ends of their own
+        coupler = Coupler(tmp_path, GRID)
+        together = astuple(coupler.step(STATE, DT))
+        for part in [200], slice(5, 22), slice(7, 60), slice(100, 333), slice(None, None, -1):
+            apart = astuple(coupler.step({name: values[..., part] for name, values in STATE.items()}, DT))
+            for whole, piece in zip(together, apart, strict=True):
+                np.testing.assert_array_equal(piece, whole[..., part])
 
 
 def test_the_limit_does_not_hide_a_blowup(tmp_path):

@@ -48,7 +48,8 @@ def test_every_task_is_planned_once_within_the_limits_on_whole_nodes(paper):
     assert sum(len(batch.elements) for batch in planned.batches) == 35
     assert max(len(batch.elements) for batch in planned.batches) <= 15
     assert (batches["coupled"].cores, batches["coupled"].task_cores) == (128, 1)
-    assert (batches["reference"].task_cores, len(batches["reference"].elements)) == (128, 2)
+    reference = batches["reference"]  # 64 ranks are worth having, so the two climates fill one node
+    assert (reference.cores, reference.task_cores, len(reference.elements)) == (128, 64, 1)
     assert (batches["training"].gpus, batches["training"].task_cores) == (4, 4)
     loads = [sum(paper.tasks[key].core_seconds for key in keys) for keys in batches["coupled"].elements]
     assert max(loads) < 1.02 * min(loads)

@@ -132,13 +132,14 @@ def test_a_full_disk_fails_tasks_and_a_new_submit_finishes_them(smoke, tmp_path)
 
 def test_a_case_outlasts_its_wall_time_and_is_queued_once(tmp_path, make_case, site_file):
     site_file.write_text(site_file.read_text().replace("00:20:00", "00:02:00"))
-    folder = make_case(tmp_path / AWKWARD, steps=240)
+    steps = 2400  # several seconds, as progress is reported only once a second
+    folder = make_case(tmp_path / AWKWARD, steps=steps)
     assert "Submitted job" in call(folder / "case.submit")
     assert "already in the queue" in hybridcam("case", "submit", folder, status=1)
     hold_until_asked_to_stop(folder)
     wait_for_empty_queue()
     assert "run stopped" in (folder / "CaseStatus").read_text()
-    straight = make_case(tmp_path / "straight", steps=240)
+    straight = make_case(tmp_path / "straight", steps=steps)
     hybridcam("case", "run", straight)
     assert history(folder) == history(straight)
     assert "nothing to run" in call(folder / "case.submit", status=1)
