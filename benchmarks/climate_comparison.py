@@ -86,7 +86,7 @@ def print_comparison(pairs: dict[str, tuple[Zonal, Zonal]], starts: dict[str, Zo
         values = [[scale * mean(run, name) @ AREA for run in pair] for pair in pairs.values()]
         print_row(label, [f"{ours:.2f} ({theirs:.2f})" for ours, theirs in values])
     for name, (label, _) in TENDENCIES.items():
-        ratios = [(rms_profile(run, name) / rms_profile(truth, name))[CONVECTING] for run, truth in pairs.values()]
+        ratios = [np.divide(*(rms_profile(run, name)[CONVECTING] for run in pair)) for pair in pairs.values()]
         print_row(f"RMS {label}, ratio on levels 15-30", [f"{each.min():.2f}-{each.max():.2f}" for each in ratios])
 
 
@@ -116,14 +116,14 @@ def draw_same_start(ours: dict[str, Zonal], spcam3: dict[str, Zonal]) -> None:
             panel.set(title=f"{climate}: {label}, less SPCAM3", ylim=(1000, 0), xlabel="Latitude", ylabel="hPa")
         lines = {"SPCAM3": (spcam3[climate], "k-"), "builtin": (ours[climate], "C0-")}
         if climate == "control":
-            lines["builtin, unaccelerated"] = ours["unaccelerated"], "C1--"
+            lines["unaccelerated"] = ours["unaccelerated"], "C1--"
         for label, (run, style) in lines.items():
             row[2].plot(GRID.latitudes, GLOBAL_MEANS["PRECT"][1] * mean(run, "PRECT"), style, label=label)
             for panel, (name, (units, scale)) in zip(row[3:], TENDENCIES.items(), strict=True):
                 panel.plot(scale * rms_profile(run, name), PRESSURE, style)
                 panel.set(title=f"RMS {units}", ylim=(1000, 0), ylabel="hPa")
         row[2].set(title=GLOBAL_MEANS["PRECT"][0], xlabel="Latitude")
-        row[2].legend(fontsize="small", loc="upper left")
+        row[2].legend(fontsize="x-small", loc="upper left")
     figure.savefig(FIGURES / "same_start.png", dpi=75)
 
 
