@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from aquaplanet.constants import WATER_DENSITY
 from aquaplanet.grid import HYAI, HYBI
 from cam_mods.coupler import Coupler
 from cam_mods.layout import VerticalGrid
-
-_WATER_DENSITY = 1000.0
 
 
 class NetworkPhysics:
@@ -25,7 +24,7 @@ class NetworkPhysics:
         return {
             "DT": result.heating,
             "DQ": result.moistening,
-            "PRECT": result.precipitation / _WATER_DENSITY,
+            "PRECT": result.precipitation / WATER_DENSITY,
             "NNQADD": result.water_added,
             "NNOOR": result.out_of_range,
         }

@@ -33,7 +33,6 @@ from nn_tools.samples import ALL_TIMES, History, Record, Window, needed_variable
 
 FORMAT = 1
 DESCRIPTION = "dataset.json"
-SPLITS = ("train", "validation")
 
 Progress = Callable[[int, int], None]
 Entries = str | Sequence[str]
