@@ -16,6 +16,7 @@ from aquaplanet.settings import Settings
 from cam_mods.errors import Refusal
 
 _BLOCK = 16  # cloud models that advance together
+_PATCH_ROWS = 4
 
 type Arrays = dict[str, np.ndarray]
 
@@ -42,13 +43,17 @@ def communicator() -> Any:
 
 
 def share_columns(grid: Grid, ranks: int) -> list[np.ndarray]:
-    """Deal out blocks of columns along meridians, so that each rank gets both day and night, and all latitudes."""
+    """Deal out blocks of columns along meridians, so that each rank gets both day and night, and all latitudes.
+
+    A rank then orders its columns in compact patches, since only a block that is wholly dark skips the shortwave.
+    """
     by_meridian = np.arange(grid.ncol).reshape(grid.nlat, grid.nlon).T.ravel()
     block = np.arange(grid.ncol) // _BLOCK
     if ranks > block[-1] + 1:
         raise Refusal(f"the {grid.nlat}x{grid.nlon} grid has work for at most {block[-1] + 1} ranks, not {ranks}")
     owner = (block + block // ranks) % ranks
-    return [by_meridian[owner == rank] for rank in range(ranks)]
+    shares = [by_meridian[owner == rank] for rank in range(ranks)]
+    return [share[np.argsort(share // grid.nlon // _PATCH_ROWS, kind="stable")] for share in shares]
 
 
 class Worker:
