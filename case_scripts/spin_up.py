@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from cam_mods.errors import Refusal
 from cam_mods.files import published
@@ -13,6 +14,7 @@ from case_scripts.namelist import GROUP, parse_overrides
 from case_scripts.settings import HostName
 
 SIGNIFICANT_BITS = 16  # 0.002 K in temperature, 0.5 Pa in surface pressure
+SLOW_LEVELS = 5  # those above 45 hPa, whose water takes years to adjust
 
 
 def spin_up_overrides(host: HostName, days: float) -> str:
@@ -21,7 +23,14 @@ def spin_up_overrides(host: HostName, days: float) -> str:
     return f"inithist = '{inithist}'\nfincl2 = ''\n"
 
 
-def compress_initial(source: Path, target: Path) -> None:
+def _settled_humidity(data: Any) -> Any:
+    """The slow levels have almost no source or sink, so in the end they hold the mean of the level beneath them."""
+    humidity, weights = data["Q"][...], data["gw"][:]
+    humidity[:, :SLOW_LEVELS] = humidity[0, SLOW_LEVELS].mean(axis=-1) @ weights / weights.sum()
+    return humidity
+
+
+def compress_initial(source: Path, target: Path, settle: bool = False) -> None:
     """Copy an initial file as netCDF-4, with its fields in rounded single precision."""
     import netCDF4
 
@@ -43,7 +52,7 @@ def compress_initial(source: Path, target: Path) -> None:
             else:
                 copy = new.createVariable(name, variable.dtype, variable.dimensions)
             copy.setncatts({key: value for key, value in variable.__dict__.items() if key != "_FillValue"})
-            copy[...] = variable[...]
+            copy[...] = _settled_humidity(old) if settle and name == "Q" else variable[...]
 
 
 def spin_up_case(out: Path, climate: str, grid: str, days: float, overrides: str, initial: Path | None) -> Case:
@@ -65,10 +74,10 @@ def spin_up_case(out: Path, climate: str, grid: str, days: float, overrides: str
     return case_runner.extend(case, steps - old.steps) if steps > old.steps else case
 
 
-def finish_spin_up(case: Case, out: Path, ranks: int, watch: Callable[[int], None], keep: bool) -> None:
+def finish_spin_up(case: Case, out: Path, ranks: int, watch: Callable[[int], None], keep: bool, settle: bool) -> None:
     status = case_runner.run(case, ranks, watch=watch)
     if status.state != "completed":
         raise Refusal(f"{case.folder}: the spin-up {status}")
-    compress_initial(case.last_initial_file(), out)
+    compress_initial(case.last_initial_file(), out, settle)
     if not keep:
         shutil.rmtree(case.folder)

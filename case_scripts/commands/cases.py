@@ -153,9 +153,18 @@ def namelist(out: Path | None, **options: Any) -> None:
 @click.option("--initial", type=FILE, help="Start from this file. [default: the analytic state]")
 @click.option("--ranks", type=COUNT, default=1, help="MPI ranks.")
 @click.option("--keep", is_flag=True, help="Keep the case and its daily means beside FILE.")
+@click.option("--settle-stratosphere", "settle", is_flag=True, help="End by filling it with the water found at 55 hPa.")
 @set_option
 def spin_up(
-    climate: str, days: int, out: Path, grid: str, initial: Path | None, ranks: int, keep: bool, settings: list[str]
+    climate: str,
+    days: int,
+    out: Path,
+    grid: str,
+    initial: Path | None,
+    ranks: int,
+    keep: bool,
+    settle: bool,
+    settings: list[str],
 ) -> None:
     """Make a CAM initial file with the reference model. Resumes if repeated."""
     from case_scripts.case_creation import override_text
@@ -163,7 +172,7 @@ def spin_up(
 
     made = spin_up_case(out, climate, grid, days, override_text(settings), initial)
     with _step_bar(made) as watch:
-        finish_spin_up(made, out, ranks, watch, keep)
+        finish_spin_up(made, out, ranks, watch, keep, settle)
     click.echo(f"Wrote {out}")
 
 

@@ -11,7 +11,9 @@ import pytest
 from cam_mods.errors import Refusal
 from case_scripts import case_runner
 from case_scripts.case import Case
+from case_scripts.case_creation import default_initial
 from case_scripts.manifest import sha256
+from case_scripts.spin_up import compress_initial
 from tests.case_scripts.support import (
     AWKWARD,
     BIN,
@@ -132,6 +134,18 @@ def test_spin_up_makes_an_initial_file_that_starts_a_case_on_another_grid(tmp_pa
         assert fine["PS"].shape[-2:] == (16, 32)
         means = [np.average(file["PS"][0].mean(-1), weights=file["gw"][:]) for file in (coarse, fine)]
     assert means[0] == pytest.approx(means[1], rel=1e-6)
+
+
+def test_settling_changes_only_the_water_above_45_hpa(tmp_path):
+    source = default_initial("control")
+    with netCDF4.Dataset(shutil.copy(source, tmp_path / "made.nc"), "a") as made:
+        made["Q"][0, 5] = 6e-6 * np.sin(np.radians(made["lat"][:]))[:, None] ** 2  # its global mean is 2e-6
+    for name, settle in ("plain.nc", False), ("settled.nc", True):
+        compress_initial(tmp_path / "made.nc", tmp_path / name, settle)
+    with netCDF4.Dataset(tmp_path / "plain.nc") as plain, netCDF4.Dataset(tmp_path / "settled.nc") as settled:
+        np.testing.assert_allclose(settled["Q"][0, :5], 2e-6, rtol=1e-4)
+        np.testing.assert_array_equal(settled["Q"][0, 5:], plain["Q"][0, 5:])
+        np.testing.assert_array_equal(settled["T"][:], plain["T"][:])
 
 
 def test_source_modifications_are_not_ignored_by_the_builtin_host(tmp_path, make_case):
