@@ -13,7 +13,7 @@ import numpy as np
 
 from aquaplanet.settings import Settings
 from cam_mods.errors import Refusal
-from cam_mods.files import published
+from cam_mods.files import members, published
 
 FORMAT = 1
 _MAY_CHANGE = {"nelapse", "inithist", "checkpoint_seconds"}
@@ -24,10 +24,10 @@ type Groups = dict[str, dict[str, np.ndarray]]
 def identity(settings: Settings, folder: Path) -> dict[str, Any]:
     """What has to stay the same throughout a run. Networks count by their content, so they may be moved."""
     digests = []
-    for bundle in settings.nn_bundles:
+    for bundle in members([folder / name for name in settings.nn_bundles]):
         digest = hashlib.sha256()
         for name in ("model.txt", "inp_sub.txt", "inp_div.txt", "out_scale.txt", "features.nml"):
-            digest.update((folder / bundle / name).read_bytes())
+            digest.update((bundle / name).read_bytes())
         digests.append("sha256:" + digest.hexdigest()[:16])
     return settings.model_dump(mode="json", exclude=_MAY_CHANGE) | {"nn_bundles": digests}
 

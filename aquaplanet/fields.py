@@ -66,6 +66,7 @@ _REFERENCE = {
 }
 _HYBRID = {
     "NNQADD": Field(SURFACE, "kg/m2/s", "Water added to keep humidity positive"),
+    "NNQLIM": Field(SURFACE, "1", "Share of levels on which the water limit acted"),
     "NNOOR": Field(SURFACE, "1", "Share of the network's inputs outside the training range"),
 }
 FIELDS = {"sp": _COMMON | _REFERENCE, "nn": _COMMON | _HYBRID}
@@ -73,5 +74,5 @@ FIELDS = {"sp": _COMMON | _REFERENCE, "nn": _COMMON | _HYBRID}
 _SCORED = ("NNTBSP", "NNQBSP", "NNPSBSP", "U", "PRECT", "SHFLX", "LHFLX", "TS", "SOLIN")
 DEFAULT_FIELDS = {
     "sp": (*_SCORED, "V", "QRL", "QRS", "CLOUD", "FSNT", "FSNS", "FLNT", "FLNS", "NNDT", "NNDQ"),
-    "nn": (*_SCORED, "NNQADD", "NNOOR"),
+    "nn": (*_SCORED, "NNQADD", "NNQLIM", "NNOOR"),
 }

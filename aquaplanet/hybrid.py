@@ -26,6 +26,7 @@ class NetworkPhysics:
             "DQ": result.moistening,
             "PRECT": result.precipitation / WATER_DENSITY,
             "NNQADD": result.water_added,
+            "NNQLIM": result.limited,
             "NNOOR": result.out_of_range,
         }
 

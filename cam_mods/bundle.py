@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cam_mods.errors import Refusal
-from cam_mods.files import published
+from cam_mods.files import Paths, members, published
 from cam_mods.layers import BatchNorm, Dense, Dropout, Layer, format_model, format_numbers
 from cam_mods.layout import Layout, read_features_file
 from cam_mods.library import Handle, call, call_checked, vocabulary
 
-Paths = str | Path | Sequence[str | Path]
 _DENSE, _BATCHNORM = 1, 2  # as in hybrid_fkb.F90
 
 
@@ -130,7 +129,7 @@ class Ensemble:
     """One or more bundles loaded into the core."""
 
     def __init__(self, paths: Paths) -> None:
-        self.paths = [_folder(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+        self.paths = [_folder(path) for path in members(paths)]
         self.handle = Handle("ensemble", len(self.paths))
         self.shapes: list[tuple[int, int]] = []
         sizes = (ctypes.c_int * 3)()

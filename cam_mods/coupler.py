@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cam_mods.bundle import Ensemble, Paths
+from cam_mods.bundle import Ensemble
+from cam_mods.files import Paths
 from cam_mods.layout import Fields, VerticalGrid
 from cam_mods.library import call, call_checked
 
@@ -23,6 +24,7 @@ class Tendencies:
     water_added: np.ndarray  # kg/m2/s, by that limit
     precipitation: np.ndarray  # kg/m2/s, evaporation less moistening; negative where the network makes water
     out_of_range: np.ndarray  # the share of inputs outside the training range
+    limited: np.ndarray  # the share of levels on which the water limit acted
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Coupler:
             columns, [name for name in self.variables if name in columns or name not in _MEMORY], self._nlev
         )
         profiles = np.empty((2, self._nlev, fields.n_columns), np.float32)
-        scalars = np.empty((3, fields.n_columns), np.float32)
+        scalars = np.empty((4, fields.n_columns), np.float32)
         state = fields.n_columns, self._nlev, fields, ctypes.c_float(dt)
         call_checked("step", self._ensemble.handle, *state, profiles, scalars, self._ensemble.work_array())
         return Tendencies(*profiles, *scalars)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cam_mods.errors import Refusal
-from cam_mods.files import published
+from cam_mods.files import members, published
 from case_scripts.case import Case
 from case_scripts.case_runner import check
 from case_scripts.namelist import GROUP, TEMPLATES, as_list, override_line, parse_overrides
@@ -112,6 +112,7 @@ def create(
     networks: Sequence[Path] = (),
 ) -> Case:
     """Make and check a case that holds copies of its inputs. `values` are those of case.toml."""
+    networks = members(networks)
     names = ["inputs/network"] if len(networks) == 1 else [f"inputs/network{n + 1}" for n in range(len(networks))]
     inputs = {"name": case_name(folder), "networks": names, "initial": "inputs/initial.nc" if initial else None}
     settings = validated(CaseSettings, values | inputs, folder)
@@ -137,7 +138,7 @@ def create_linked(
     inputs = {
         "name": case_name(folder),
         "initial": os.path.relpath(initial, folder) if initial else None,
-        "networks": [os.path.relpath(path, folder) for path in networks],
+        "networks": [os.path.relpath(path, folder) for path in members(networks)],
     }
     with _new_case(folder, validated(CaseSettings, values | inputs, folder), USER_NL_HEADER + overrides):
         pass  # its run checks it

@@ -10,6 +10,7 @@ import numpy as np
 
 from cam_mods.errors import Refusal
 from nn_tools.climate import STATE_NAMES, TOLERANCE, Climate, MeanState, Period, Tape, find_tape, read_climate
+from nn_tools.guards import guard_means
 from nn_tools.history import HistoryGrid
 from nn_tools.remap import GaussianGrid
 from nn_tools.results import CoupledScore
@@ -70,7 +71,7 @@ def score_run(run: Path, reference: Path, *, spinup_days: float = 0) -> CoupledS
     names = [*ERRORS, *(f"floor_{name}" for name in ERRORS)]
     figures: dict[str, Any] = dict(zip(names, errors.mean(axis=0).tolist() + floor, strict=True))
     return CoupledScore(
-        **figures,
+        **figures | guard_means(run_tape, end),
         days_recorded=end - start,
         windows=len(windows),
         window=_count(len(months), "calendar month") if months else f"one window of {_count(end - start, 'day')}",

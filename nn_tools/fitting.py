@@ -25,10 +25,12 @@ _VALIDATION_ROWS = 1024
 
 
 class Fit:
-    """Every random number comes from the seed, the trial's number and the epoch, so resuming changes nothing."""
+    """Every random number comes from the seed, the trial, the epoch and the member, so resuming changes nothing."""
 
-    def __init__(self, dataset: TrainingSet, design: Hyperparameters, number: int, settings: TrainingSettings) -> None:
-        self._dataset, self._number, self._settings = dataset, number, settings
+    def __init__(
+        self, dataset: TrainingSet, design: Hyperparameters, number: int, settings: TrainingSettings, member: int = 0
+    ) -> None:
+        self._dataset, self._number, self._settings, self._member = dataset, number, settings, member
         self._scaling = Scaling(dataset, settings.output_layer == "standardised")
         self.budget = Budget.of(
             design, settings, dataset.samples["train"], dataset.layout.n_inputs, dataset.layout.n_outputs
@@ -42,7 +44,7 @@ class Fit:
         self._best_weights = self.learner.weights()
 
     def _random(self, epoch: int) -> np.random.Generator:
-        return np.random.default_rng([self._settings.seed, self._number, epoch])
+        return np.random.default_rng([self._settings.seed, self._number, epoch, self._member])
 
     def run(self, checkpoint: Path, identity: dict[str, Any], progress: Progress | None) -> None:
         """Train to the end, and leave the learner with the weights of its best epoch."""

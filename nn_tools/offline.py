@@ -8,6 +8,7 @@ import numpy as np
 
 from cam_mods.bundle import Network, read_layout, read_provenance
 from cam_mods.errors import Refusal
+from cam_mods.files import members
 from cam_mods.layout import Layout, compute_features, scatter_outputs
 from nn_tools.history import HistoryGrid
 from nn_tools.samples import ALL_TIMES, Columns, History, Record, Window
@@ -31,7 +32,7 @@ def evaluate(
 ) -> list[dict[str, Any]]:
     """One JSON-ready result per bundle. Levels that a network does not predict count as predictions of zero."""
     source = History(history, longitudes)
-    layouts = [matching_layout(Path(bundle), source) for bundle in bundles]
+    layouts = [matching_layout(members(bundle)[0], source) for bundle in bundles]
     records = {layout: source.select(_variables(layout), window) for layout in set(layouts)}
     every = sorted(set().union(*records.values()))
     starts = range(0, len(bundles), _BUNDLES_PER_PASS)

@@ -22,6 +22,9 @@ class CoupledScore:
     floor_humidity: float | None = None
     floor_zonal_temperature: float | None = None
     floor_zonal_humidity: float | None = None
+    limited_share: float | None = None  # of all cells and steps, those in which the water limit acted
+    water_added: float | None = None  # by that limit, kg/m2/s
+    out_of_range_share: float | None = None  # of the network's inputs
     days_recorded: float = 0.0
     windows: int = 0
     window: str = "none"  # these three say in words how the figures were made

@@ -53,6 +53,7 @@ class TrainingSettings(_Settings):
     loss: Literal["mse", "mae"] = "mse"
     input_noise: _OffAtZero = 0.0  # standard deviation of the noise added to normalised inputs
     precipitation_penalty: _OffAtZero = 0.0  # weight of nn_tools.water_budget's deficit in the loss
+    members: Annotated[int, Field(ge=1, le=64, exclude_if=lambda count: count == 1)] = 1  # they share the budget
     output_layer: Literal["standardised", "plain"] = "standardised"  # see nn_tools.scaling
     space: SearchSpace = SearchSpace()
 
@@ -74,7 +75,7 @@ class Hyperparameters(_Settings):
 
 
 class Budget(NamedTuple):
-    """The most work that a trial may do. Its last epoch may be a short one."""
+    """The most work that a trial, or one member of its ensemble, may do. Its last epoch may be a short one."""
 
     batch_size: int
     steps_per_epoch: int
@@ -88,7 +89,7 @@ class Budget(NamedTuple):
         if settings.max_operations:
             per_step = 6 * batch_size * sum(map(math.prod, design.kernel_shapes(n_in, n_out)))
             steps = min(steps, max(1, int(settings.max_operations / per_step)))
-        return cls(batch_size, samples // batch_size, steps)
+        return cls(batch_size, samples // batch_size, max(1, steps // settings.members))
 
 
 PAPER_SPACE = SearchSpace()

@@ -1,16 +1,17 @@
-"""Trials of the random search: each trains one network and leaves a verified bundle."""
+"""Trials of the random search: each trains one network, or an ensemble, and leaves verified bundles."""
 
 import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
-from cam_mods.bundle import write_bundle
+from cam_mods.bundle import Bundle, Network, write_bundle
 from cam_mods.errors import Refusal
-from cam_mods.files import published
+from cam_mods.files import MEMBER, published
 from nn_tools.rows import in_order
-from nn_tools.search import PAPER_SETTINGS, Budget, Hyperparameters, TrainingSettings, draw_trial
+from nn_tools.search import PAPER_SETTINGS, Budget, TrainingSettings, draw_trial
 from nn_tools.training_set import Progress, TrainingSet, require_vacant
 from nn_tools.trials import PROVENANCE, Trial, read_trial
 from nn_tools.verification import normalising, verify
@@ -39,7 +40,8 @@ def train(
     for number, folder in folders.items():
         if not _finished(folder, _identity(data, number, settings)):
             design, layout = draw_trial(number, settings.seed, settings.space), data.layout
-            steps[number] = Budget.of(design, settings, data.samples["train"], layout.n_inputs, layout.n_outputs).steps
+            budget = Budget.of(design, settings, data.samples["train"], layout.n_inputs, layout.n_outputs)
+            steps[number] = settings.members * budget.steps
     done, total = 0, sum(steps.values())
 
     def overall(step: int, _: int) -> None:
@@ -73,16 +75,16 @@ def train_trial(
             # A damaged or unsuitable set is refused before anything is written.
             data.rows(split, with_surface=bool(settings.precipitation_penalty))
         out.parent.mkdir(parents=True, exist_ok=True)
-        checkpoint, lock = (out.with_name(f".{out.name}.{ending}") for ending in ("checkpoint.npz", "lock"))
+        lock = out.with_name(f".{out.name}.lock")
+        checkpoints = [out.with_name(f".{out.name}.checkpoint{member or ''}.npz") for member in range(settings.members)]
         try:
             with FileLock(lock, blocking=False):
                 if not _finished(out, identity):
-                    design = draw_trial(number, settings.seed, settings.space)
-                    _train(data, design, settings, identity, out, checkpoint, threads, progress)
+                    _train(data, settings, identity, out, checkpoints, threads, progress)
         except Timeout as error:
             raise Refusal(f"{out} is being trained by another process") from error
-        checkpoint.unlink(missing_ok=True)
-        lock.unlink(missing_ok=True)
+        for path in (*checkpoints, lock):
+            path.unlink(missing_ok=True)
     return read_trial(out)
 
 
@@ -108,51 +110,86 @@ def _finished(out: Path, identity: dict[str, Any]) -> bool:
 
 def _train(
     data: TrainingSet,
-    design: Hyperparameters,
     settings: TrainingSettings,
     identity: dict[str, Any],
     out: Path,
-    checkpoint: Path,
+    checkpoints: list[Path],
     threads: int | None,
     progress: Progress | None,
 ) -> None:
     from nn_tools import framework
     from nn_tools.fitting import Fit
-    from nn_tools.keras_layers import to_keras
 
-    device = framework.start(threads)
-    fit = Fit(data, design, identity["trial"], settings)
-    fit.run(checkpoint, identity, progress)
-    provenance = {
-        "kind": "network",
+    design = draw_trial(identity["trial"], settings.seed, settings.space)
+    shared = {
         "config": data.config,
         **identity,
         "hyperparameters": design.model_dump(),
-        "parameters": sum(values.size for values in fit.learner.weights().values()),
-        "epochs": fit.epochs,
-        "cpu_seconds": round(sum(epoch["cpu_seconds"] for epoch in fit.epochs), 3),
-        "device": device,
+        "device": framework.start(threads),
         "tensorflow": framework.tf.__version__,
     }
-    if fit.diverged:
-        _record_divergence(out, provenance, f"the loss was not finite in epoch {len(fit.epochs) + 1}")
-        return
-    best = {"best_epoch": fit.best_epoch, "validation_mse": fit.epochs[fit.best_epoch - 1].get("validation_mse")}
-    bundle = data.bundle(fit.learner.layers(), {"state": "trained", **best, **provenance})
-    inputs, _ = next(in_order(data.rows("train"), _VERIFIED_ROWS, _VERIFIED_ROWS))
-    model = to_keras(bundle.layers)
+    bundles = []
+    for member, checkpoint in enumerate(checkpoints):
+
+        def overall(step: int, steps: int, before: int = member) -> None:
+            if progress:
+                progress(before * steps + step, settings.members * steps)
+
+        fit = Fit(data, design, identity["trial"], settings, member)
+        fit.run(checkpoint, identity, overall)
+        provenance = {
+            "kind": "network",
+            **shared,
+            "parameters": sum(values.size for values in fit.learner.weights().values()),
+            "epochs": fit.epochs,
+            "cpu_seconds": round(sum(epoch["cpu_seconds"] for epoch in fit.epochs), 3),
+        }
+        if fit.diverged:
+            _record_divergence(out, provenance, f"the loss was not finite in epoch {len(fit.epochs) + 1}")
+            return
+        best = {"best_epoch": fit.best_epoch, "validation_mse": fit.epochs[fit.best_epoch - 1].get("validation_mse")}
+        bundles.append(data.bundle(fit.learner.layers(), {"state": "trained", **best, **provenance}))
     try:
         with published(out) as folder:
-            write_bundle(folder, bundle)
-            verify(folder, bundle, normalising(bundle, framework.on_cpu(model)), "the trained network", inputs)
-            model.save(folder / "model.keras")
+            if settings.members == 1:
+                _write_verified(folder, bundles[0], data)
+            else:
+                for member, bundle in enumerate(bundles):
+                    _write_verified(folder / f"{MEMBER}{member:02d}", bundle, data)
+                error = _validation_mse(Network(folder), data, settings)
+                _write_provenance(folder, {"state": "trained", "validation_mse": error, "kind": "ensemble", **shared})
     except Refusal as error:
         # Weights so large that float32 no longer gives one answer must not stop the search at this trial for good.
         _record_divergence(out, provenance, str(error))
+
+
+def _write_verified(folder: Path, bundle: Bundle, data: TrainingSet) -> None:
+    from nn_tools import framework
+    from nn_tools.keras_layers import to_keras
+
+    inputs, _ = next(in_order(data.rows("train"), _VERIFIED_ROWS, _VERIFIED_ROWS))
+    model = to_keras(bundle.layers)
+    write_bundle(folder, bundle)
+    verify(folder, bundle, normalising(bundle, framework.on_cpu(model)), "the trained network", inputs)
+    model.save(folder / "model.keras")
+
+
+def _validation_mse(network: Network, data: TrainingSet, settings: TrainingSettings) -> float | None:
+    if not data.samples["validation"]:
+        return None
+    squared, count = 0.0, 0
+    for inputs, outputs in in_order(data.rows("validation"), _VERIFIED_ROWS, settings.validation_samples):
+        squared += float(np.square((network.predict(inputs) - outputs) * data.output_scale).sum())
+        count += outputs.size
+    return squared / count
+
+
+def _write_provenance(folder: Path, provenance: dict[str, Any]) -> None:
+    (folder / PROVENANCE).write_text(json.dumps(provenance, indent=2) + "\n")
 
 
 def _record_divergence(out: Path, provenance: dict[str, Any], reason: str) -> None:
     outcome = {"state": "diverged", "reason": reason, "best_epoch": None, "validation_mse": None}
     with published(out) as folder:
         folder.mkdir()
-        (folder / PROVENANCE).write_text(json.dumps(outcome | provenance, indent=2) + "\n")
+        _write_provenance(folder, outcome | provenance)

@@ -7,6 +7,7 @@ from typing import Any
 
 from cam_mods.bundle import read_provenance
 from cam_mods.errors import Refusal
+from cam_mods.files import members
 
 PROVENANCE = "provenance.json"
 
@@ -31,15 +32,19 @@ def read_trial(folder: Path) -> Trial:
     )
 
 
+def _has_network(folder: Path) -> bool:
+    return (members(folder)[0] / "model.txt").is_file()
+
+
 def find_bundles(paths: Iterable[Path]) -> list[Path]:
-    """The bundles given. A folder of trials stands for its bundles, and trials that diverged are skipped."""
+    """The bundles and trained ensembles given. A folder of trials stands for those of them that did not diverge."""
     paths = list(map(Path, paths))
     bundles = []
     for path in paths:
-        inside = [path / "model.txt"] if (path / "model.txt").is_file() else sorted(path.glob("[!.]*/model.txt"))
+        inside = [path] if _has_network(path) else sorted(filter(_has_network, path.glob("[!.]*")))
         if not inside and not ((path / PROVENANCE).is_file() and read_trial(path).state == "diverged"):
             raise Refusal(f"{path} is not a bundle (it has no model.txt), nor a folder of bundles")
-        bundles += [model.parent for model in inside]
+        bundles += inside
     if not bundles:
         raise Refusal(f"no bundle to use: {', '.join(map(str, paths))} diverged" if paths else "no bundle was given")
     return bundles

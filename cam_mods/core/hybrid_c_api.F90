@@ -286,7 +286,7 @@ contains
     integer(c_int), value :: n_columns, n_levels
     type(c_ptr), intent(in) :: addresses(n_input_variables)
     real(c_float), value :: dt
-    real(c_float), target, intent(out) :: profiles(n_columns, n_levels, 2), scalars(n_columns, 3)  ! as tendencies_type
+    real(c_float), target, intent(out) :: profiles(n_columns, n_levels, 2), scalars(n_columns, 4)  ! as tendencies_type
     real(c_float), intent(out) :: work(*)
     character(kind=c_char), intent(out) :: message(buffer_length)
     type(ensemble_type), pointer :: ensemble
@@ -296,8 +296,8 @@ contains
     call c_f_pointer(handle, ensemble)
     call point_at(addresses, ensemble%members(1)%layout, n_columns, fields)
     call coupler_step(ensemble%members, fields, dt, &
-                      tendencies_type(profiles(:, :, 1), profiles(:, :, 2), scalars(:, 1), scalars(:, 2), scalars(:, 3)), &
-                      work, error)
+                      tendencies_type(profiles(:, :, 1), profiles(:, :, 2), scalars(:, 1), scalars(:, 2), scalars(:, 3), &
+                                      scalars(:, 4)), work, error)
     call to_c(error, message)
   end subroutine c_step
 

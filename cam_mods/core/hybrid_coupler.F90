@@ -22,6 +22,7 @@ module hybrid_coupler
     real(sp), pointer, contiguous :: water_added(:) => null()    ! by the limit, kg/m2/s
     real(sp), pointer, contiguous :: precipitation(:) => null()  ! kg/m2/s; negative if the network makes water
     real(sp), pointer, contiguous :: out_of_range(:) => null()   ! share of inputs outside the training range
+    real(sp), pointer, contiguous :: limited(:) => null()        ! share of levels on which the water limit acted
   end type tendencies_type
 
 contains
@@ -89,7 +90,8 @@ contains
       end do
       applied%out_of_range(first:last) = applied%out_of_range(first:last)/real(size(networks), sp)
       call close_water_budget(networks(1)%layout, dt, first, last, fields(var_q)%values, fields(var_ps)%values(:, 1), &
-                              fields(var_lhflx)%values(:, 1), applied%moistening, applied%water_added, applied%precipitation)
+                              fields(var_lhflx)%values(:, 1), applied%moistening, applied%water_added, applied%precipitation, &
+                              applied%limited)
     end do
   end subroutine coupler_step
 
@@ -139,15 +141,17 @@ contains
   ! Limits drying to the water that a level holds. The network stands for the surface flux too, so
   ! precipitation = evaporation - sum(moistening dp/g).
   pure subroutine close_water_budget(layout, dt, first, last, humidity, surface_pressure, latent_heat_flux, &
-                                     moistening, water_added, precipitation)
+                                     moistening, water_added, precipitation, limited_share)
     type(layout_type), intent(in) :: layout
     real(sp), intent(in) :: dt
     integer, intent(in) :: first, last
     real(sp), contiguous, intent(in) :: humidity(:, :), surface_pressure(:), latent_heat_flux(:)
-    real(sp), contiguous, intent(inout) :: moistening(:, :), water_added(:), precipitation(:)
-    real(sp) :: a, b, mass, lowest, limited
+    real(sp), contiguous, intent(inout) :: moistening(:, :), water_added(:), precipitation(:), limited_share(:)
+    real(sp) :: a, b, mass, lowest, limited, one_level
     integer :: i, k
 
+    one_level = 1.0_sp/real(size(humidity, 2), sp)
+    limited_share(first:last) = 0.0_sp
     water_added(first:last) = 0.0_sp
     precipitation(first:last) = latent_heat_flux(first:last)/real(latent_heat, sp)
     do k = 1, size(humidity, 2)
@@ -158,6 +162,7 @@ contains
         lowest = (minimum_humidity - humidity(i, k) + rounding_margin*(abs(humidity(i, k)) + minimum_humidity))/dt
         ! A prediction that is not finite passes, for the blow-up check to find.
         limited = merge(lowest, moistening(i, k), moistening(i, k) < lowest) + 0.0_sp*moistening(i, k)
+        limited_share(i) = limited_share(i) + merge(one_level, 0.0_sp, moistening(i, k) < lowest)
         water_added(i) = water_added(i) + mass*(limited - moistening(i, k))
         precipitation(i) = precipitation(i) - mass*limited
         moistening(i, k) = limited

@@ -75,9 +75,10 @@ contains
       allocate (inputs(i)%values(n, merge(pver, 1, variables(i)%is_profile)))
     end do
     allocate (applied%heating(n, pver), applied%moistening(n, pver), applied%water_added(n), applied%precipitation(n), &
-              applied%out_of_range(n))
+              applied%out_of_range(n), applied%limited(n))
 
     call addfld('NNQADD  ', 'kg/m2/s ', 1, 'A', 'Water added to keep humidity positive', phys_decomp)
+    call addfld('NNQLIM  ', '1       ', 1, 'A', 'Share of levels on which the water limit acted', phys_decomp)
     call addfld('NNOOR   ', '1       ', 1, 'A', 'Share of network inputs outside the training range', phys_decomp)
     needs_state_diagnostics = .not. (empty_htapes .and. all(fincl == '' .or. is_network_field(fincl)))
   end subroutine hybrid_init
@@ -165,6 +166,7 @@ contains
       applied%water_added = 0.0_sp
       applied%precipitation = 0.0_sp
       applied%out_of_range = 0.0_sp
+      applied%limited = 0.0_sp
       return
     end if
     given = inputs
@@ -191,6 +193,7 @@ contains
     call outfld('NNDQ    ', moistening, pcols, chunk)
     call record('PRECT   ', applied%precipitation, 1.0_r8/water_density)
     call record('NNQADD  ', applied%water_added, 1.0_r8)
+    call record('NNQLIM  ', applied%limited, 1.0_r8)
     call record('NNOOR   ', applied%out_of_range, 1.0_r8)
 
   contains

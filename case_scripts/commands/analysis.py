@@ -59,6 +59,11 @@ def score(case: Path, reference: Path, spinup_days: float, as_json: bool) -> Non
             floor = getattr(result, f"floor_{name}")
             shown = "-" if floor is None else f"{scale * floor:.3f}"
             click.echo(f"{label:<34}{scale * getattr(result, name):>9.3f}{shown:>13}")
+    if result.limited_share is not None and result.water_added is not None:
+        added = 86400 * result.water_added
+        click.echo(
+            f"The water limit acted in {result.limited_share:.2%} of cells and steps, and added {added:.2g} mm/day."
+        )
     click.echo("\n".join(result.explanation()))
 
 

@@ -47,7 +47,7 @@ class Estimates:
         return steps / interval * columns * FIELD_BYTES * (2.1 if coupled else 4.3)
 
     def weights(self, config: str) -> list[int]:
-        """Of each of the configuration's networks."""
+        """Of each of the configuration's networks, or of one member of each ensemble."""
         training = self.layout.design.training_of(config)
         trials = (draw_trial(number, training.seed, training.space) for number in range(training.networks))
         return [sum(rows * columns for rows, columns in trial.kernel_shapes(95, 60)) for trial in trials]

@@ -94,6 +94,7 @@ class Experiment:
         tasks = [dataset, baseline]
         settings = design.training_of(config).model_dump(mode="json", exclude={"networks"})
         recipes = {climate: self._case_recipe(climate, layout.coupled_overrides(), "coupled") for climate in references}
+        members = design.training_of(config).members
         for number, size in enumerate(estimates.weights(config)):
             name = network_name(config, number)
             training = Task(
@@ -107,7 +108,13 @@ class Experiment:
             )
             scoring = partial(actions.offline, config, number)
             offline = Task(
-                "offline", name, scoring, (), data.test, (training, *both), **_costing(estimates.offline(size))
+                "offline",
+                name,
+                scoring,
+                (),
+                data.test,
+                (training, *both),
+                **_costing(estimates.offline(members * size)),
             )
             tasks += [training, offline]
             tasks += [
@@ -119,7 +126,7 @@ class Experiment:
                     recipes[climate],
                     (training, reference),
                     (design.coupled.steps, design.reference.steps),
-                    **_costing(estimates.coupled(size)),
+                    **_costing(estimates.coupled(members * size)),
                 )
                 for climate, reference in references.items()
             ]

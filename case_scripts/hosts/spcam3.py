@@ -23,7 +23,7 @@ INPUT_FILES = {
     "bndtvo": r"(ozone|pcmdio3).*\.nc",
 }
 INITIAL_FIELDS = "hyai hybi T U V Q PS PHIS SGH LANDM_COSLAT LANDFRAC TS TSICE TS1 TS2 TS3 TS4 SNOWHICE".split()  # noqa: SIM905
-OUR_FIELDS = ("NNQADD", "NNOOR")  # history fields that only the source modifications register
+OUR_FIELDS = ("NNQADD", "NNQLIM", "NNOOR")  # history fields that only the source modifications register
 MAX_PATH = 256  # CAM cuts longer ones short
 # CAM keeps whole fields on the stack.
 WITH_LARGE_STACK = ["/bin/sh", "-c", 'ulimit -s "$(ulimit -H -s)"; exec "$0"']

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cam_mods import files
 from cam_mods.errors import Refusal
 from cam_mods.layout import compute_features
 from nn_tools.diagnosis.members import Member
@@ -103,7 +104,7 @@ def analyse_stability(
 ) -> Stability:
     """Linearise the mean of the bundles about the history's mean state between two latitudes."""
     source = History(history)
-    members = [Member(Path(path), matching_layout(Path(path), source)) for path in bundles]
+    members = [Member(path, matching_layout(path, source)) for path in files.members(bundles)]
     variables = {"T", "Q", "PS"}.union(*(member.layout.variables for member in members))
     mean, samples = _mean_column(source, variables, latitudes, window, progress)
     grid = source.grid

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nn_tools.guards import GUARDS
 from nn_tools.results import CLIMATES, CoupledRun, CoupledScore, NetworkResult, Study
 
 PAPER_NETWORKS = 330  # per configuration
@@ -77,6 +78,9 @@ class Survival:
     best_humidity: float
     median_zonal_temperature: float
     median_zonal_humidity: float
+    median_limited_share: float
+    median_water_added: float
+    median_out_of_range_share: float
 
 
 def survival(study: Study, configuration: str, climate: str) -> Survival:
@@ -97,8 +101,10 @@ def survival(study: Study, configuration: str, climate: str) -> Survival:
         best_temperature=float(np.fmin.reduce(temperature)),
         median_humidity=median(humidity),
         best_humidity=float(np.fmin.reduce(humidity)),
-        median_zonal_temperature=median(coupled_errors(networks, climate, "zonal_temperature")),
-        median_zonal_humidity=median(coupled_errors(networks, climate, "zonal_humidity")),
+        **{
+            f"median_{name}": median(coupled_errors(networks, climate, name))
+            for name in ("zonal_temperature", "zonal_humidity", *GUARDS)
+        },
     )
 
 

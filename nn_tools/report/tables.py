@@ -13,6 +13,7 @@ import numpy as np
 
 from cam_mods.files import published
 from nn_tools.coupled import ERRORS
+from nn_tools.guards import GUARDS
 from nn_tools.report import statistics
 from nn_tools.report.statistics import number
 from nn_tools.report.zonal import ZonalMeans
@@ -20,7 +21,8 @@ from nn_tools.results import CLIMATES, NetworkResult, Study
 
 RESULTS_FORMAT = 1
 Table = list[dict[str, Any]]
-_UNITS = {"heating": "K/s", "moistening": "kg/kg/s", "temperature": "K", "humidity": "kg/kg"}  # by a name's last word
+# By a name's last word
+_UNITS = {"heating": "K/s", "moistening": "kg/kg/s", "temperature": "K", "humidity": "kg/kg", "added": "kg/m2/s"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -64,6 +66,7 @@ def _network_row(study: Study, network: NetworkResult, climate: str) -> dict[str
         "windows": score.windows if score else 0,
         **{f"coupled_{key}": number(getattr(score, key, None)) for key in ERRORS},
         **{f"floor_{key}": number(getattr(score, f"floor_{key}", None)) for key in ERRORS},
+        **{key: number(getattr(score, key, None)) for key in GUARDS},
         **{"setting_" + re.sub(r"\W", "_", key): value for key, value in network.hyperparameters.items()},
     }
 

@@ -58,6 +58,7 @@ def test_water_stays_positive_and_the_budget_closes(tmp_path):
     assert after.min() > 0.99e-12
     too_dry = state["Q"] + DT * wanted < 0
     assert 0.1 < too_dry.mean() < 0.9
+    assert_close(result.limited, too_dry.mean(axis=0))
     assert after[too_dry].max() < 2e-8
     assert_close(result.moistening[~too_dry], wanted[~too_dry])
 

@@ -87,6 +87,7 @@ def test_the_order_and_budgets_of_a_step(cam, tmp_path):
 
     assert h["NNQASP"].min() > 0
     assert h["NNQADD"].max() > 0
+    np.testing.assert_array_equal(h["NNQLIM"] > 0, h["NNQADD"] > 0)
     mass = (1e5 * np.diff(GRID.hyai)[:, None] + np.diff(GRID.hybi)[:, None] * h["NNPSBSP"][0]) / 9.80616
     storage = (mass * (h["NNQASP"] - h["NNQBSP"])).sum(axis=1) / DT
     assert_close(1000 * h["PRECT"], h["NNLHFBSP"] / 2.501e6 - storage)

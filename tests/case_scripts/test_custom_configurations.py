@@ -9,11 +9,13 @@ import tomlkit
 from benchmarks.made_up_history import write_history
 from cam_mods.bundle import read_layout
 from cam_mods.errors import Refusal
+from case_scripts.case import Case
 from case_scripts.experiment.results import gather
 from case_scripts.experiment.study import Experiment
 from case_scripts.experiment.tasks import Allowance
 from case_scripts.namelist import TEMPLATES
 from nn_tools.report import write_report
+from tests.case_scripts.support import hybridcam
 
 MINE = {
     "inputs": "T:11-30:buoyancy RH:6-30 PS LHFLX:scaled",
@@ -92,3 +94,17 @@ def test_a_change_redoes_only_what_it_affects(tmp_path):
 def test_faults_are_refused_before_any_work(tmp_path, changes, cause):
     with pytest.raises(Refusal, match=rf"experiment\.toml: .*{cause}"):
         fingerprints(tmp_path, **changes)
+
+
+def test_an_ensemble_is_tested_and_coupled_as_one_network(smoke_copy):
+    design = tomlkit.parse((smoke_copy / "experiment.toml").read_text())
+    design["configurations"].append("pair")
+    design["custom"] = {"pair": {"inputs": "T RH:16-30 PS", "training": {"members": 2}}}
+    (smoke_copy / "experiment.toml").write_text(tomlkit.dumps(design))
+    hybridcam("experiment", "run", smoke_copy)
+
+    coupled = Case.open(smoke_copy / "coupled" / "plus4k" / "pair-0000").settings.networks
+    assert coupled == [f"../../../networks/pair/trial-0000/member-0{n}" for n in range(2)]
+    network = gather(Experiment(smoke_copy)).networks[-1]
+    assert (network.name, network.offline["control"].heating > 0) == ("pair-0000", True)
+    assert network.coupled["plus4k"].finished

@@ -254,3 +254,19 @@ def test_without_validation_the_training_loss_decides(tmp_path):
     trial = train_trial(data.folder, tmp_path / "t", 3, small(schedule="cosine", batch_size=5000))
     assert (trial.state, trial.validation_mse, len(trial.provenance["epochs"])) == ("trained", None, 4)
     assert read_bundle(trial.folder).layout == data.layout
+
+
+def test_an_ensemble_shares_one_budget_and_predicts_its_mean(dataset, trial, tmp_path):
+    [ensemble] = train(dataset.folder, tmp_path, 1, small(epochs=12, members=3))
+    members = sorted(ensemble.folder.glob("member-*"))
+    assert [len(read_bundle(member).provenance["epochs"]) for member in members] == [4, 4, 4]
+    assert find_bundles([tmp_path]) == find_bundles([ensemble.folder]) == [ensemble.folder]
+
+    inputs, outputs = validation(dataset)
+    each = np.array([Network(member).predict(inputs) for member in members]) * dataset.output_scale
+    errors = np.square(each - outputs * dataset.output_scale).mean(axis=(1, 2))
+    mean = Network(ensemble.folder).predict(inputs) * dataset.output_scale
+    np.testing.assert_allclose(mean, each.mean(axis=0), atol=1e-6 * np.abs(each).max())
+    assert ensemble.validation_mse == pytest.approx(np.square(mean - outputs * dataset.output_scale).mean(), rel=1e-4)
+    assert ensemble.validation_mse < errors.mean()
+    assert len(set(errors)) == 3

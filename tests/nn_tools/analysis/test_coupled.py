@@ -205,3 +205,16 @@ def test_real_spcam3_history_against_an_independent_calculation(spcam3_data, run
     found = [score.temperature, score.humidity, score.zonal_temperature, score.zonal_humidity]
     assert found == approx(columns + zonal, rel=1e-5)
     np.testing.assert_allclose(zonal_mean(reference).temperature, means[1][0].mean(axis=2), rtol=1e-6)
+
+
+def test_the_guard_is_averaged_over_area_and_time(write_history, run, reference):
+    write_history(reference, range(60))
+    assert score_run(reference, reference).limited_share is None
+    with netCDF4.Dataset(write_history(run, MONTHS[:3]), "a") as file:
+        squared_sine = np.sin(np.radians(file["lat"][:]))[:, None] ** 2  # its global mean is 1/3
+        for name, months in ("NNQLIM", [0.3, 0]), ("NNQADD", [3e-7, 3e-7]):
+            values = np.multiply.outer(months, squared_sine * np.ones(file["lon"].size))
+            file.createVariable(name, "f4", ("time", "lat", "lon"))[:] = values
+    score = score_run(run, reference)
+    assert (score.limited_share, score.water_added) == approx((0.1 * 31 / 59, 1e-7), rel=1e-6, abs=0)
+    assert score.out_of_range_share is None
