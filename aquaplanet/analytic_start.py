@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from aquaplanet.constants import EARTH_RADIUS, EARTH_ROTATION, GAS_CONSTANT_DRY, GRAVITY
 from aquaplanet.dynamics.state import Atmosphere
 from aquaplanet.grid import Grid
 from aquaplanet.thermodynamics import saturation_over_water, specific_humidity
+from cam_mods.constants import EARTH_RADIUS, EARTH_ROTATION, GAS_CONSTANT_DRY, GRAVITY
 
 SURFACE_PRESSURE = 98480.0  # Pa, the mean of SPCAM3's runs
 STRATOSPHERIC_HUMIDITY = 1.2e-6  # kg/kg, as in SPCAM3's long control run

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from aquaplanet.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, VON_KARMAN
 from aquaplanet.kernels import formula, kernel
 from aquaplanet.surface import SurfaceFluxes
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
+from cam_mods.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, VON_KARMAN
 
 _CRITICAL_RICHARDSON = 0.3
 _SURFACE_LAYER = 0.1  # share of the boundary layer's depth

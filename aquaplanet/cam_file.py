@@ -14,10 +14,10 @@ import netCDF4
 import numpy as np
 
 from aquaplanet.clock import date_number, second_of_day
-from aquaplanet.constants import REFERENCE_PRESSURE, SECONDS_PER_DAY
 from aquaplanet.fields import FIELDS
 from aquaplanet.grid import Grid
 from aquaplanet.settings import Settings
+from cam_mods.constants import REFERENCE_PRESSURE, SECONDS_PER_DAY
 from cam_mods.files import published
 
 _COUNT_OFFSET = 4

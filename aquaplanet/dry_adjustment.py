@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from aquaplanet.constants import GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY
 from aquaplanet.kernels import kernel
+from cam_mods.constants import GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY
 
 _KAPPA = GAS_CONSTANT_DRY / HEAT_CAPACITY_DRY
 _TOLERANCE = 2e-5  # K/Pa by which the lapse rate may exceed the dry adiabat

@@ -9,9 +9,9 @@ import netCDF4
 import numpy as np
 
 from aquaplanet.clock import parse_date, second_of_day
-from aquaplanet.constants import SECONDS_PER_DAY
 from aquaplanet.grid import Grid
 from aquaplanet.settings import Settings
+from cam_mods.constants import SECONDS_PER_DAY
 
 _CELSIUS_ZERO = 273.16  # as in CAM's ocean
 _VERNAL_EQUINOX = 80.5  # noon of 21 March, with 1.0 at the start of 1 January

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aquaplanet.constants import REFERENCE_PRESSURE
+from cam_mods.constants import REFERENCE_PRESSURE
 from cam_mods.errors import Refusal
 from cam_mods.levels import CAM_LEVELS
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from aquaplanet.constants import WATER_DENSITY
 from aquaplanet.grid import HYAI, HYBI
+from cam_mods.constants import WATER_DENSITY
 from cam_mods.coupler import Coupler
 from cam_mods.layout import VerticalGrid
 

@@ -17,12 +17,13 @@ from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from cam_mods import levels
+from cam_mods import constants, levels
 from cam_mods.files import cache_folder
 
 _PACKAGE = Path(__file__).parent
 _SHARED_SOURCES = [
-    *(_PACKAGE / f"{name}.py" for name in ("constants", "grid", "kernels", "lanes", "thermodynamics")),
+    *(_PACKAGE / f"{name}.py" for name in ("grid", "kernels", "lanes", "thermodynamics")),
+    Path(constants.__file__),
     Path(levels.__file__),
 ]
 # No flag here lets the compiler assume finite values, so a blow-up stays visible.

@@ -5,7 +5,6 @@ from collections.abc import Set
 import numpy as np
 
 from aquaplanet.boundary_layer import mix_momentum
-from aquaplanet.constants import GRAVITY
 from aquaplanet.dry_adjustment import adjust_dry
 from aquaplanet.dynamics.core import Dynamics
 from aquaplanet.dynamics.state import Atmosphere
@@ -16,6 +15,7 @@ from aquaplanet.initial import STATE_NAMES
 from aquaplanet.ranks import ReferencePhysics
 from aquaplanet.settings import Settings
 from aquaplanet.surface import SurfaceFluxes, surface_fluxes
+from cam_mods.constants import GRAVITY
 from cam_mods.coupler import Blowup, find_blowup
 
 _BEFORE = {"NNTBSP": "T", "NNQBSP": "Q", "NNVBSP": "V"}

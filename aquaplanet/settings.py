@@ -14,9 +14,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 
 from aquaplanet.clock import Clock, parse_date
 from aquaplanet.cloud_model.settings import CloudModelSettings
-from aquaplanet.constants import SECONDS_PER_DAY
 from aquaplanet.fields import DEFAULT_FIELDS, FIELDS
 from aquaplanet.radiation.gases import Gases
+from cam_mods.constants import SECONDS_PER_DAY
 from cam_mods.errors import Refusal
 
 TAPES = 6

@@ -16,12 +16,12 @@ from aquaplanet.cloud_model.pressure import fourier_modes
 from aquaplanet.cloud_model.settings import CloudModelSettings
 from aquaplanet.cloud_model.state import LEVELS
 from aquaplanet.cloud_model.stepping import SURFACE_ICE, SURFACE_WATER, TOTALS, WORK_FIELDS, advance, shift_reference
-from aquaplanet.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, WATER_DENSITY
 from aquaplanet.grid import LEVELS as HOST_LEVELS
 from aquaplanet.kernels import kernel
 from aquaplanet.lanes import WIDTH, as_lanes, broadcast, lane_zeros
 from aquaplanet.radiation.gases import OZONE_MASS_PER_VOLUME, Gases
 from aquaplanet.radiation.scheme import Radiation
+from cam_mods.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, WATER_DENSITY
 
 TOP = HOST_LEVELS - LEVELS  # host levels above the cloud model, which radiation alone changes
 SEED_NOISE = 0.02 * np.arange(1, 6)  # K, on the five lowest levels

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aquaplanet.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, VON_KARMAN
 from aquaplanet.kernels import formula, kernel
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
+from cam_mods.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, VON_KARMAN
 
 _MIN_WIND = 1.0  # m/s
 _REFERENCE_HEIGHT = 10.0  # m

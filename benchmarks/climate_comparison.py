@@ -10,9 +10,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 
-from aquaplanet.constants import LATENT_VAPORISATION, SECONDS_PER_DAY
 from aquaplanet.grid import Grid
-from benchmarks.climate_runs import CLIMATES, SAME_START
+from benchmarks.climate_runs import SAME_START
+from cam_mods.constants import CLIMATES, LATENT_VAPORISATION, SECONDS_PER_DAY
 
 GRID = Grid(16, 32)
 AREA = GRID.weights / 2

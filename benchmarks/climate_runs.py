@@ -8,7 +8,8 @@ from pathlib import Path
 
 import click
 
-CLIMATES = ("control", "plus4k")
+from cam_mods.constants import CLIMATES
+
 # Same-start runs: their climate and crm_accel_factor.
 SAME_START = {"control": ("control", 1), "plus4k": ("plus4k", 1), "unaccelerated": ("control", 0)}
 HISTORY = ["fincl1='T','Q','PRECT','LHFLX','SHFLX','FLNT','FSNT','FLNS','FSNS'", "fincl2='NNDT','NNDQ'"]

@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 from aquaplanet.dynamics.core import Dynamics
 from aquaplanet.grid import Grid
 from benchmarks import idealised_flows as flows
-from benchmarks.idealised_flows import DT, STEPS_PER_DAY, advance, rms
+from benchmarks.idealised_flows import DT, advance, rms
+from cam_mods.constants import STEPS_PER_DAY
 
 SPIN_UP_DAYS = 40
 

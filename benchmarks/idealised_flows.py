@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from aquaplanet.constants import (
+from aquaplanet.dynamics.core import Dynamics
+from aquaplanet.dynamics.state import Atmosphere
+from aquaplanet.grid import Grid
+from cam_mods.constants import (
     EARTH_RADIUS,
     EARTH_ROTATION,
     GAS_CONSTANT_DRY,
@@ -10,13 +13,10 @@ from aquaplanet.constants import (
     HEAT_CAPACITY_DRY,
     REFERENCE_PRESSURE,
     SECONDS_PER_DAY,
+    STEPS_PER_DAY,
 )
-from aquaplanet.dynamics.core import Dynamics
-from aquaplanet.dynamics.state import Atmosphere
-from aquaplanet.grid import Grid
 
 DT = 1800.0
-STEPS_PER_DAY = 48
 
 
 def coordinates(grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cam_mods.constants import STEPS_PER_DAY
 from cam_mods.errors import Refusal
 from cam_mods.files import members, published
 from case_scripts.case import Case
 from case_scripts.case_runner import check
 from case_scripts.namelist import GROUP, TEMPLATES, as_list, override_line, parse_overrides
 from case_scripts.scripts import write_case_scripts
-from case_scripts.settings import STEPS_PER_DAY, CaseSettings
+from case_scripts.settings import CaseSettings
 from case_scripts.toml_files import validated
 
 USER_NL_HEADER = """\

@@ -5,13 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from cam_mods.constants import STEPS_PER_DAY, Climate
 from case_scripts.site import Launcher
 from case_scripts.toml_files import Table
 
-STEPS_PER_DAY = 48
 MAX_STEPS = 100 * 365 * STEPS_PER_DAY
 
-Climate = Literal["control", "plus4k"]
 HostName = Literal["builtin", "spcam3"]
 
 

@@ -5,9 +5,6 @@ from typing import NamedTuple
 from cam_mods.errors import Refusal
 from nn_tools.history import HistoryFile
 
-STEP_SECONDS = 1800
-STEPS_PER_DAY = 86400 // STEP_SECONDS
-
 
 class Quantity(NamedTuple):
     """Units, and generous bounds that catch other units where a file's own label is absent or wrong."""

@@ -7,7 +7,6 @@ from typing import Any
 from cam_mods.errors import Refusal
 
 SCORE_FORMAT = 1
-CLIMATES = ("control", "plus4k")
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cam_mods.constants import STEP_SECONDS, STEPS_PER_DAY
 from cam_mods.errors import Refusal
 from cam_mods.layout import Layout, VerticalGrid
 from nn_tools.history import HistoryFile, history_paths
-from nn_tools.history_fields import QUANTITIES, RECIPES, STEP_SECONDS, STEPS_PER_DAY, Recipe, generation, require_field
+from nn_tools.history_fields import QUANTITIES, RECIPES, Recipe, generation, require_field
 
 Columns = dict[str, np.ndarray]
 

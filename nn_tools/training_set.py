@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from cam_mods.bundle import Bundle, write_normalisation
+from cam_mods.constants import STEPS_PER_DAY
 from cam_mods.errors import Refusal
 from cam_mods.files import published
 from cam_mods.layers import Layer
@@ -26,7 +27,6 @@ from cam_mods.layout import (
     parse_layout,
     standard_layout,
 )
-from nn_tools.history_fields import STEPS_PER_DAY
 from nn_tools.moments import Moments, MomentSums
 from nn_tools.rows import RowFile, start_rows
 from nn_tools.samples import ALL_TIMES, History, Record, Window, needed_variables

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from cam_mods.constants import GRAVITY, LATENT_VAPORISATION
 from cam_mods.layout import scatter_outputs
-from nn_tools.constants import GRAVITY, LATENT_VAPORISATION
 from nn_tools.scaling import Scaling
 from nn_tools.training_set import TrainingSet
 

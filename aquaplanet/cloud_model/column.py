@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from aquaplanet.cloud_model.state import HOST_HUMIDITY, HOST_TEMPERATURE, INTERFACE_PRESSURE, LEVELS
-from aquaplanet.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY
 from aquaplanet.kernels import kernel, subkernel
 from aquaplanet.lanes import LaneArray, as_lanes, exp, lane_zeros, log, where
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
+from cam_mods.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY
 
 SPONGE_SHARE = 0.3  # of the domain's depth
 SPONGE_TIME_TOP = 120.0  # s

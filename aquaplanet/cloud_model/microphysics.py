@@ -21,7 +21,6 @@ from aquaplanet.cloud_model.state import (
     WARMTH,
     WATER,
 )
-from aquaplanet.constants import HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION
 from aquaplanet.kernels import formula, subkernel
 from aquaplanet.lanes import (
     LaneArray,
@@ -39,6 +38,7 @@ from aquaplanet.lanes import (
     where,
 )
 from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water, specific_humidity
+from cam_mods.constants import HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION
 
 SUBLIMATION = (LATENT_VAPORISATION + LATENT_FUSION) / HEAT_CAPACITY_DRY  # K per kg/kg
 FUSION = LATENT_FUSION / HEAT_CAPACITY_DRY

@@ -18,10 +18,10 @@ from aquaplanet.cloud_model.state import (
     WATER,
     WIND,
 )
-from aquaplanet.constants import GRAVITY
 from aquaplanet.kernels import formula, subkernel
 from aquaplanet.lanes import LaneArray, Lanes, any_lane, clip, maximum, minimum, sqrt, where
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
+from cam_mods.constants import GRAVITY
 
 SMAGORINSKY = 0.15
 _CK = 0.1

@@ -9,12 +9,12 @@ with V = (u, v, d eta/dt). A first guess from the wind at the arrival alone is c
 
 import numpy as np
 
-from aquaplanet.constants import EARTH_RADIUS
 from aquaplanet.dynamics.interpolation import Interpolator
 from aquaplanet.dynamics.layout import SLOTS, SURFACE, aligned_zeros, block_start, blocks, load, store
 from aquaplanet.grid import Grid
 from aquaplanet.kernels import formula, kernel
 from aquaplanet.lanes import Lanes, clip, maximum, minimum, sqrt, where
+from cam_mods.constants import EARTH_RADIUS
 
 MAX_SPEED = 400.0  # m/s; a faster wind component moves air at this speed
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aquaplanet.constants import HEAT_CAPACITY_DRY
 from aquaplanet.dynamics.explicit import BASE_TEMPERATURE, layer_thickness
 from aquaplanet.dynamics.layout import block_start, blocks, load, store
 from aquaplanet.dynamics.state import Atmosphere
 from aquaplanet.grid import HYAM, HYBM, LEVELS, Grid
 from aquaplanet.kernels import formula, kernel
 from aquaplanet.lanes import Lanes, maximum, minimum
+from cam_mods.constants import HEAT_CAPACITY_DRY
 
 _ETA = (HYAM + HYBM).astype(np.float32)
 

@@ -14,7 +14,6 @@ where the durations `implicit` and `explicit` add up to dt.
 
 import numpy as np
 
-from aquaplanet.constants import EARTH_ROTATION, GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY, REFERENCE_PRESSURE
 from aquaplanet.dynamics.implicit import COMPRESSION, REFERENCE_MIDPOINTS, REFERENCE_TEMPERATURE, REFERENCE_THICKNESS
 from aquaplanet.dynamics.layout import SLOTS, SURFACE, aligned_zeros, block_start, blocks, load, store
 from aquaplanet.dynamics.state import Atmosphere
@@ -23,6 +22,7 @@ from aquaplanet.grid import HYAI, HYAM, HYBI, HYBM, LEVELS, Grid
 from aquaplanet.kernels import formula, kernel
 from aquaplanet.lanes import Lanes
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
+from cam_mods.constants import EARTH_ROTATION, GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY, REFERENCE_PRESSURE
 
 BASE_TEMPERATURE = 256.0  # K; transforms and sums act on departures from it, which float32 holds more precisely
 

@@ -10,11 +10,11 @@ So a field is folded into four quarters, one for each parity of m and n, which h
 
 import numpy as np
 
-from aquaplanet.constants import EARTH_RADIUS
 from aquaplanet.dynamics.layout import SLOTS, aligned_zeros, load, store
 from aquaplanet.grid import Grid
 from aquaplanet.kernels import kernel
 from aquaplanet.lanes import WIDTH
+from cam_mods.constants import EARTH_RADIUS
 
 _BAND = 8  # pairs of orders in one batch of products, which skips the degrees below its first order
 

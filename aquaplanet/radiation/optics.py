@@ -6,11 +6,11 @@ level, as in CAM3. What depends only on pressure is worked out once for all the 
 
 import numpy as np
 
-from aquaplanet.constants import GRAVITY
 from aquaplanet.kernels import formula, subkernel
 from aquaplanet.lanes import LaneArray, Lanes, clip, exp, log, maximum, sqrt
 from aquaplanet.radiation.coefficients import PRESSURE_KNOTS
 from aquaplanet.thermodynamics import MOLAR_MASS_RATIO
+from cam_mods.constants import GRAVITY
 
 # Effective radii in micrometres. Ice follows CAM3's table by temperature, held within the range of RRTMG's optics.
 LIQUID_RADIUS = 10.0  # SPCAM3's value over the ocean

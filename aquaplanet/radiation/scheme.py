@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from aquaplanet.constants import HEAT_CAPACITY_DRY
 from aquaplanet.grid import LEVELS
 from aquaplanet.kernels import kernel
 from aquaplanet.lanes import WIDTH, any_lane, as_lanes, broadcast, lane_zeros, where
@@ -20,6 +19,7 @@ from aquaplanet.radiation.optics import (
     gas_absorption,
 )
 from aquaplanet.radiation.shortwave import add_shortwave
+from cam_mods.constants import HEAT_CAPACITY_DRY
 
 
 class Radiation:

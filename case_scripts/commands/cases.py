@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cam_mods.constants import CLIMATES
 from cam_mods.errors import Refusal
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 
 folder_argument = click.argument("folder", type=PATH, metavar="DIR")
-climate_option = click.option("--climate", type=click.Choice(["control", "plus4k"], False), required=True)
+climate_option = click.option("--climate", type=click.Choice(CLIMATES, False), required=True)
 host_option = click.option("--host", type=click.Choice(["builtin", "spcam3"], False), default="builtin")
 image_option = click.option("--image", type=PATH, metavar="SIF", help="The Apptainer image for the scripts to use.")
 set_option = click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A namelist override.")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from cam_mods.constants import CLIMATES
 from cam_mods.errors import Refusal
 from case_scripts.commands.cases import (
     COUNT,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from case_scripts.experiment.pool import Pool
     from case_scripts.experiment.study import Experiment
 
-PRESETS = ("smoke", "demo", "workstation", "paper")
+PRESETS = ("smoke", "demo", "results", "workstation", "paper")
 RUN_LOCK = ".run.lock"  # holds the machine and process number of a local run
 
 cores_option = click.option("--cores", type=COUNT, help="How many cores to use. [default: all]")
@@ -47,7 +48,7 @@ def _by_climate(context: click.Context, parameter: click.Parameter, pairs: tuple
     paths = {}
     for pair in pairs:
         climate, _, name = pair.partition("=")
-        if climate not in ("control", "plus4k") or not name or climate in paths:
+        if climate not in CLIMATES or not name or climate in paths:
             raise click.BadParameter(f"{pair!r}: expected control=PATH or plus4k=PATH, each at most once")
         paths[climate] = Path(name).expanduser()
         if not paths[climate].exists():

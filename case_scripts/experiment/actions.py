@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cam_mods.constants import STEPS_PER_DAY, Climate
 from cam_mods.errors import Refusal
 from case_scripts import case_runner
 from case_scripts.case import Case, CaseStatus
 from case_scripts.case_creation import create, create_linked, place_initial
 from case_scripts.experiment.layout import Layout
 from case_scripts.experiment.tasks import Allowance, Outcome
-from case_scripts.settings import STEPS_PER_DAY, Climate
 
 LOCK_PATIENCE = 120  # seconds; the host of a killed attempt may still be writing its checkpoint
 

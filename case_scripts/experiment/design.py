@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from cam_mods.constants import CLIMATES, STEPS_PER_DAY, Climate
 from cam_mods.errors import Refusal
-from case_scripts.settings import STEPS_PER_DAY, Climate, Grid, HostName, parse_grid
+from case_scripts.settings import Grid, HostName, parse_grid
 from case_scripts.toml_files import Table, read_toml, validated
 from nn_tools.search import TrainingSettings
 
-CLIMATES: tuple[Climate, ...] = ("control", "plus4k")
 MAX_NETWORKS = 10_000
 STANDARD = ("sh", "rh", "ev", "pt", "standard175")
 

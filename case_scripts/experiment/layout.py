@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cam_mods.constants import CLIMATES, STEPS_PER_DAY, Climate
 from cam_mods.errors import Refusal
 from case_scripts.case_creation import SHORTEST_MONTHLY_RUN
-from case_scripts.experiment.design import CLIMATES, Design, read_design
+from case_scripts.experiment.design import Design, read_design
 from case_scripts.namelist import GROUP, template
-from case_scripts.settings import STEPS_PER_DAY, Climate
 from case_scripts.spin_up import spin_up_overrides
 
 SCORED_LONGITUDES = 32  # of the means: the paper's score takes 8 of them, the zonal-mean score all

@@ -4,13 +4,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from cam_mods.constants import Climate
 from case_scripts.experiment.actions import Actions
 from case_scripts.experiment.estimates import Cost, Estimates
 from case_scripts.experiment.layout import Layout, network_name
 from case_scripts.experiment.tasks import STAGES, Allowance, Outcome, Records, Task
 from case_scripts.manifest import sha256
 from case_scripts.namelist import parse_overrides
-from case_scripts.settings import Climate
 
 COLUMNS_PER_RANK = 128  # the fewest that are worth a rank of their own
 

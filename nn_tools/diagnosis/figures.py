@@ -11,8 +11,9 @@ from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from cam_mods.constants import SECONDS_PER_DAY
 from nn_tools.diagnosis.crash import Crash
-from nn_tools.diagnosis.stability import DAY, PROPAGATING, Stability, phase_speed
+from nn_tools.diagnosis.stability import PROPAGATING, Stability, phase_speed
 from nn_tools.diagnosis.waves import Modes
 from nn_tools.report.drawing import GREY, lettered, panels, say_empty
 
@@ -51,7 +52,7 @@ def response(result: Stability) -> Figure:
     n, humidity = result.state.pressure.size, result.state.humidity
     # Humidity in per cent of each level's mean shows the stratosphere as well as the boundary layer.
     units = np.append(np.ones(n), np.maximum(humidity, 1e-8) / 100)
-    blocks = (DAY * result.response * units / units[:, None]).reshape(2, n, 2, n)
+    blocks = (SECONDS_PER_DAY * result.response * units / units[:, None]).reshape(2, n, 2, n)
     for (panel, letter), (row, column) in zip(lettered(axes), np.ndindex(2, 2), strict=True):
         label = f"{('K', '%')[row]}/day per {('K', '%')[column]}"
         _shade(panel, _levels(n), _levels(n), blocks[row, :, column], label)
@@ -67,7 +68,7 @@ def growth(result: Stability) -> Figure:
     lengths = np.array(list(result.waves)) / 1000
     points = np.hstack(
         [
-            [phase_speed(modes, length), DAY * modes.growth, np.full(modes.growth.size, length / 1000)]
+            [phase_speed(modes, length), SECONDS_PER_DAY * modes.growth, np.full(modes.growth.size, length / 1000)]
             for length, modes in result.waves.items()
         ]
     )
@@ -79,8 +80,10 @@ def growth(result: Stability) -> Figure:
     spectrum.axvline(PROPAGATING, color=GREY, linestyle=":", linewidth=1)
     for label, least in ("any speed", 0), (f"faster than {PROPAGATING:g} m/s", PROPAGATING):
         rates = [m.growth[phase_speed(m, size) >= least].max(initial=-np.inf) for size, m in result.waves.items()]
-        by_length.plot(lengths, DAY * np.array(rates), marker="o", markersize=3, label=label)
-    by_length.axhline(DAY * result.column.growth[0], color=GREY, linestyle="--", linewidth=1, label="column alone")
+        by_length.plot(lengths, SECONDS_PER_DAY * np.array(rates), marker="o", markersize=3, label=label)
+    by_length.axhline(
+        SECONDS_PER_DAY * result.column.growth[0], color=GREY, linestyle="--", linewidth=1, label="column alone"
+    )
     by_length.set(title="(b) The fastest-growing mode", xlabel="Wavelength (km)", xscale="log")
     by_length.legend()
     spectrum.yaxis.set_major_formatter(_PLAIN)
@@ -105,7 +108,7 @@ def mode_shapes(result: Stability) -> Figure:
         sizes = np.abs([modes.temperature[i], 10 * modes.humidity[i] / np.maximum(result.state.humidity, 1e-8)])
         for size, label in zip(sizes / (sizes.max() or 1), ("temperature, K", "humidity, 10 %"), strict=True):
             panel.plot(size, levels, marker="o", markersize=2.5, label=label)
-        panel.set(title=f"{letter} {title}: {DAY * modes.growth[i]:.2f}/day", xlabel="Relative amplitude")
+        panel.set(title=f"{letter} {title}: {SECONDS_PER_DAY * modes.growth[i]:.2f}/day", xlabel="Relative amplitude")
     axes[0, 0].set(ylabel=_LEVEL, ylim=(levels[-1] + 0.5, 0.5))
     axes[0, 0].legend()
     return figure
@@ -151,9 +154,9 @@ def crash_approach(crash: Crash) -> Figure:
     series = {name: crash.series[name].astype(float) for name in ("T", "DT", "DQ", "largest_heating")}
     shown = [
         (f"Warming since step {crash.steps[0]}", "K", series["T"] - series["T"][0]),
-        ("The network's heating", "K/day", DAY * series["DT"]),
-        ("Its moistening", "g/kg/day", 1000 * DAY * series["DQ"]),
-        ("Its largest heating or cooling anywhere", "K/day", DAY * series["largest_heating"]),
+        ("The network's heating", "K/day", SECONDS_PER_DAY * series["DT"]),
+        ("Its moistening", "g/kg/day", 1000 * SECONDS_PER_DAY * series["DQ"]),
+        ("Its largest heating or cooling anywhere", "K/day", SECONDS_PER_DAY * series["largest_heating"]),
     ]
     for (panel, letter), (title, units, values) in zip(lettered(axes), shown, strict=True):
         _shade(panel, crash.steps, _levels(values.shape[1]), values.T, units)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cam_mods import files
+from cam_mods.constants import SECONDS_PER_DAY
 from cam_mods.errors import Refusal
 from cam_mods.layout import compute_features
 from nn_tools.diagnosis.members import Member
@@ -16,7 +17,6 @@ from nn_tools.offline import matching_layout, plain
 from nn_tools.samples import ALL_TIMES, Columns, History, Window
 from nn_tools.training_set import Progress
 
-DAY = 86400
 TROPICS = (-15.0, 15.0)
 WAVELENGTHS = np.geomspace(1e6, 4e7, 12)  # m; the fastest wave of the shortest turns less than half a cycle in a step
 PROPAGATING = 5.0  # m/s; Brenowitz et al. found that growing modes faster than this foretell crashes
@@ -50,7 +50,7 @@ class Stability:
             return None
         wavelength, i = found
         return {
-            "growth_per_day": DAY * float(self.waves[wavelength].growth[i]),
+            "growth_per_day": SECONDS_PER_DAY * float(self.waves[wavelength].growth[i]),
             "phase_speed": float(phase_speed(self.waves[wavelength], wavelength)[i]),
             "wavelength_km": wavelength / 1000,
         }
@@ -60,7 +60,7 @@ class Stability:
             "bundles": [str(member.path) for member in self.members],
             "latitudes": list(self.latitudes),
             "samples": self.samples,
-            "column_growth_per_day": DAY * float(self.column.growth[0]),
+            "column_growth_per_day": SECONDS_PER_DAY * float(self.column.growth[0]),
             "fastest_wave": self._wave(0),
             "fastest_propagating_wave": self._wave(PROPAGATING),
             "inputs_out_of_range": self.outside,
@@ -72,7 +72,7 @@ class Stability:
             "spectrum": [
                 {
                     "wavelength_km": wavelength / 1000,
-                    "growth_per_day": plain(DAY * modes.growth),
+                    "growth_per_day": plain(SECONDS_PER_DAY * modes.growth),
                     "phase_speed": plain(phase_speed(modes, wavelength)),
                 }
                 for wavelength, modes in self.waves.items()
@@ -80,7 +80,7 @@ class Stability:
         }
 
     def summary(self) -> list[str]:
-        lines = [f"Column alone: fastest growth {DAY * self.column.growth[0]:.2f} per day"]
+        lines = [f"Column alone: fastest growth {SECONDS_PER_DAY * self.column.growth[0]:.2f} per day"]
         for title, speed in ("With gravity waves", 0), (f"Waves faster than {PROPAGATING:g} m/s", PROPAGATING):
             if wave := self._wave(speed):
                 figures = "{growth_per_day:.2f} per day, at {wavelength_km:,.0f} km and {phase_speed:.1f} m/s"
@@ -112,7 +112,7 @@ def analyse_stability(
 
     # Large enough for float32, and small beside the weather. The memory is moved by as much in a day.
     nudges = {"T": np.full_like(state.temperature, 0.2), "Q": 0.01 * np.maximum(state.humidity, 1e-8)}
-    nudges |= {"DT_PREV": nudges["T"] / DAY, "DQ_PREV": nudges["Q"] / DAY}
+    nudges |= {"DT_PREV": nudges["T"] / SECONDS_PER_DAY, "DQ_PREV": nudges["Q"] / SECONDS_PER_DAY}
     slopes = [_derivative(members, mean, name, nudge) for name, nudge in nudges.items()]
     response, memory = np.hstack(slopes[:2]), np.hstack(slopes[2:])
     outside = {

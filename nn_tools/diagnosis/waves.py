@@ -15,8 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from nn_tools.constants import GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY
-from nn_tools.history_fields import STEP_SECONDS
+from cam_mods.constants import GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY, STEP_SECONDS
 
 DAMPING = 1 / (2 * 86400)  # of the wind, 1/s
 

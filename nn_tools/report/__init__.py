@@ -8,11 +8,12 @@ from typing import Any
 import jinja2
 import matplotlib.style
 
+from cam_mods.constants import CLIMATES
 from cam_mods.files import published
 from nn_tools.report import drawing, ensemble_figures, paper_figures, statistics, zonal_figures
 from nn_tools.report.tables import write_tables
 from nn_tools.report.zonal import ZonalMeans, read_zonal_means
-from nn_tools.results import CLIMATES, Study
+from nn_tools.results import Study
 
 
 def write_report(study: Study, folder: Path) -> Path:

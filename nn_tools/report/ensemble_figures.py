@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from cam_mods.constants import CLIMATES
 from nn_tools.report import drawing, statistics
 from nn_tools.report.drawing import CLIMATE_NAMES, STATES, TENDENCIES, Quantity
 from nn_tools.report.paper_figures import r2_text
-from nn_tools.results import CLIMATES, NetworkResult, Study
+from nn_tools.results import NetworkResult, Study
 
 FEWEST_FOR_FIGURE, FEWEST_FOR_LINES = 6, 60  # networks, for the hyperparameters
 Measure = Callable[[list[NetworkResult]], np.ndarray]

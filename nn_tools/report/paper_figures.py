@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from cam_mods.constants import CLIMATES
 from nn_tools.report import drawing, statistics
 from nn_tools.report.drawing import CLIMATE_NAMES, GREY, STATES, TENDENCIES, Quantity
-from nn_tools.results import CLIMATES, NetworkResult, Study
+from nn_tools.results import NetworkResult, Study
 
 
 def offline_errors(study: Study) -> Figure:

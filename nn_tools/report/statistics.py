@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cam_mods.constants import CLIMATES
 from nn_tools.guards import GUARDS
-from nn_tools.results import CLIMATES, CoupledRun, CoupledScore, NetworkResult, Study
+from nn_tools.results import CoupledRun, CoupledScore, NetworkResult, Study
 
 PAPER_NETWORKS = 330  # per configuration
 # Shares that ran for a year. The paper gives those at +4K; the control counts are from its authors' notebooks.

@@ -11,13 +11,14 @@ from typing import Any
 import netCDF4
 import numpy as np
 
+from cam_mods.constants import CLIMATES
 from cam_mods.files import published
 from nn_tools.coupled import ERRORS
 from nn_tools.guards import GUARDS
 from nn_tools.report import statistics
 from nn_tools.report.statistics import number
 from nn_tools.report.zonal import ZonalMeans
-from nn_tools.results import CLIMATES, NetworkResult, Study
+from nn_tools.results import NetworkResult, Study
 
 RESULTS_FORMAT = 1
 Table = list[dict[str, Any]]

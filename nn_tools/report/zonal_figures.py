@@ -7,10 +7,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from cam_mods.constants import CLIMATES
 from nn_tools.report import drawing
 from nn_tools.report.drawing import CLIMATE_NAMES, STATES
 from nn_tools.report.zonal import ByClimate, ZonalMeans
-from nn_tools.results import CLIMATES
 
 _COLOUR_MAPS = ("RdBu_r", "BrBG")
 Column = tuple[str, list[np.ndarray | None]]  # a title, and (2, lev, lat) for each pair of rows

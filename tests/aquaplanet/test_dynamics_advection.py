@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from aquaplanet.constants import EARTH_RADIUS
 from aquaplanet.dynamics.advection import Advection
 from aquaplanet.dynamics.layout import SLOTS, SURFACE
 from aquaplanet.grid import LEVELS, Grid
 from benchmarks.idealised_flows import DT, coordinates, distance, moist_profile
+from cam_mods.constants import EARTH_RADIUS
 
 
 def slotted(grid, *components):

@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from aquaplanet.constants import GRAVITY, LATENT_VAPORISATION
 from aquaplanet.fields import FIELDS
 from aquaplanet.forcing import Sun
 from aquaplanet.grid import HYAI, HYBI, Grid
@@ -24,6 +23,7 @@ from aquaplanet.ranks import Worker, communicator, share_columns
 from aquaplanet.run import Run
 from aquaplanet.settings import Settings
 from cam_mods.bundle import Bundle, Network, write_bundle
+from cam_mods.constants import GRAVITY, LATENT_VAPORISATION
 from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
 from cam_mods.layout import VerticalGrid, compute_features, standard_layout

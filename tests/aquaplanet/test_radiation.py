@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from aquaplanet.constants import GRAVITY, HEAT_CAPACITY_DRY, STEFAN_BOLTZMANN
 from aquaplanet.radiation.coefficients import PACKAGED_FILE, PRESSURE_KNOTS, read_tables, table_from, write_tables
 from aquaplanet.radiation.fitting.columns import random_columns
 from aquaplanet.radiation.fitting.scores import scheme_results
@@ -15,6 +14,7 @@ from aquaplanet.radiation.longwave import DIFFUSIVITY, emission_share
 from aquaplanet.radiation.optics import WARMTH_RANGE, attenuation
 from aquaplanet.radiation.scheme import Radiation
 from aquaplanet.radiation.shortwave import DIFFUSE_ALBEDO, beam_response, diffuse_response, direct_albedo
+from cam_mods.constants import GRAVITY, HEAT_CAPACITY_DRY, STEFAN_BOLTZMANN
 from cam_mods.errors import Refusal
 
 COLUMNS = random_columns(8, seed=7)

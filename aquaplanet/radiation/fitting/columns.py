@@ -6,11 +6,11 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
-from aquaplanet.constants import FREEZING_POINT
 from aquaplanet.forcing import ozone_profile
 from aquaplanet.grid import LEVELS, Grid
 from aquaplanet.lanes import WIDTH
 from aquaplanet.radiation.gases import FITTED_RANGE, OZONE_MASS_PER_VOLUME, SPCAM3_AMOUNTS, Gases
+from cam_mods.constants import FREEZING_POINT
 
 JANUARY_SUN = 1413.0  # W/m2, facing the sun
 

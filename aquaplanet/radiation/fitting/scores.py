@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from aquaplanet.constants import GRAVITY, HEAT_CAPACITY_DRY, SECONDS_PER_DAY
 from aquaplanet.grid import LEVELS
 from aquaplanet.lanes import WIDTH
 from aquaplanet.radiation.fitting.columns import Columns, midpoints, saturation
 from aquaplanet.radiation.fitting.teacher import rrtmg_fluxes
 from aquaplanet.radiation.scheme import Radiation
+from cam_mods.constants import GRAVITY, HEAT_CAPACITY_DRY, SECONDS_PER_DAY
 
 type Tables = tuple[np.ndarray, np.ndarray] | None  # None: the packaged ones
 type Results = tuple[np.ndarray, np.ndarray]  # heating (2, level, column) in K/day, and fluxes (4, column)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from aquaplanet.constants import GRAVITY
 from aquaplanet.radiation.fitting.columns import Columns, midpoints
 from aquaplanet.radiation.gases import OZONE_MASS_PER_VOLUME
 from aquaplanet.radiation.optics import ICE_RADII, ICE_TEMPERATURES, LIQUID_RADIUS
 from aquaplanet.radiation.shortwave import DIFFUSE_ALBEDO, direct_albedo
+from cam_mods.constants import GRAVITY
 from cam_mods.errors import Refusal
 
 GAS_NAMES = ("carbon_dioxide", "methane", "nitrous_oxide", "cfc11", "cfc12")

@@ -11,9 +11,10 @@ import pytest
 from pytest import approx
 from scipy import stats
 
+from cam_mods.constants import CLIMATES
 from nn_tools.coupled import score_run
 from nn_tools.report import ensemble_figures, paper_figures, statistics, write_report
-from nn_tools.results import CLIMATES, CoupledRun, CoupledScore, NetworkResult, OfflineError, Study
+from nn_tools.results import CoupledRun, CoupledScore, NetworkResult, OfflineError, Study
 
 CONFIGURATIONS = ("sh", "rh", "ev", "pt")
 BASELINES = {name: dict.fromkeys(CLIMATES, OfflineError(4e-5, 3e-8)) for name in CONFIGURATIONS}

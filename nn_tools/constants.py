@@ -1,6 +1,0 @@
-"""Physical constants in SI units, with CAM3's values."""
-
-GRAVITY = 9.80616
-GAS_CONSTANT_DRY = 287.04
-HEAT_CAPACITY_DRY = 1004.64
-LATENT_VAPORISATION = 2.501e6
