@@ -1,6 +1,8 @@
 """Momentum: centred flux-form advection, eddy viscosity, surface drag and the sponge, by third-order Adams-Bashforth.
 
-Buoyancy acts forwards in time and the scalars then move with the new flow, which is neutral for gravity waves.
+Buoyancy acts forwards in time and the scalars then move with the new flow, which is neutral for gravity waves in still
+air. In a wind U it is neutral only if the buoyancy is first carried half a step downwind: without that, a wave of
+wavenumber k and intrinsic frequency f grows at the rate f k U dt / 4, by a factor of ten an hour under a jet.
 """
 
 from aquaplanet.cloud_model.column import Column
@@ -46,6 +48,7 @@ def accelerate_flow(
     nx = u.shape[1]
     # Fluxes of u and of w: sideways, through the top of their cells, and through the bottom.
     u_side, u_top, u_bottom, w_side, w_top, w_bottom = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+    face_buoyancy = rows[6]  # twice its value
     for i in range(nx):
         u_top[i] = 0.0
         w = descent[1, i] * column.face_volume[1]
@@ -77,14 +80,16 @@ def accelerate_flow(
                 w, w_below = here * volume, below * volume_below
                 stress = layer_conductance * diffusivity[k + 1, i] * (w_below - w)
                 w_bottom[i] = 0.25 * (here + below) * (w + w_below) - stress
+                face_buoyancy[i] = buoyancy[k, i] + buoyancy[k + 1, i]
             inverse_spacing, sponge = column.face_inverse_spacing[k + 1], column.sponge[k + 1]
-            lift = 0.5 * dt * density
+            lift, drift = 0.5 * dt * density, dt * (mean_wind[k] + mean_wind[k + 1]) * (0.125 / dx)
             for i in range(nx):
                 here = descent[k + 1, i]
                 tendency = (w_side[i] - w_side[i + 1 - nx]) * (1 / dx) + (w_top[i] - w_bottom[i]) * inverse_spacing
                 tendency -= sponge * here
                 change = weights[0] * tendency + weights[1] * last[1, k, i] + weights[2] * earlier[1, k, i]
-                descent[k + 1, i] = here + (change - lift * (buoyancy[k, i] + buoyancy[k + 1, i]))
+                carried = face_buoyancy[i] + drift * (face_buoyancy[i - 1] - face_buoyancy[i + 1 - nx])
+                descent[k + 1, i] = here + (change - lift * carried)
                 earlier[1, k, i] = tendency
         else:
             drag = DRAG_COEFFICIENT * column.mass[k] / column.thickness[k]

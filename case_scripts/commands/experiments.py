@@ -45,7 +45,7 @@ def _open(folder: Path) -> "Experiment":
 
 
 def _by_climate(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Path]:
-    paths = {}
+    paths: dict[str, Path] = {}
     for pair in pairs:
         climate, _, name = pair.partition("=")
         if climate not in CLIMATES or not name or climate in paths:

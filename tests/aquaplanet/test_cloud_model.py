@@ -100,6 +100,17 @@ def test_a_gravity_wave_has_the_frequency_of_linear_theory():
     assert amplitude == pytest.approx(0.5, abs=0.02)  # cos(60 degrees)
 
 
+@pytest.mark.parametrize("wind", [0.0, 20.0, -50.0, 90.0])
+def test_a_uniform_wind_gives_gravity_waves_no_energy(wind):
+    box = Box(dx=4000.0, dz=1000.0, lapse_rate=0.0, dt=20.0)
+    box.warm(np.random.default_rng(0).normal(0, 0.01, (LEVELS, NX)))
+    box[fields.WIND] = box.host[fields.HOST_WIND] = wind
+    start = box[fields.ENERGY].var(axis=1) @ box.mass
+    for _ in range(48):
+        box.run(450.0)
+    assert box[fields.ENERGY].var(axis=1) @ box.mass < 0.5 * start  # half of it turns into kinetic energy
+
+
 def test_transport_carries_a_block_of_vapour_once_round_without_new_extremes():
     box = Box(dx=1000.0, dz=100.0, lapse_rate=0.0, dt=20.0)
     block = 1e-7 * (abs(box.x) < 6000)
