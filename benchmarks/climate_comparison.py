@@ -15,7 +15,7 @@ from benchmarks.climate_runs import SAME_START
 from cam_mods.constants import CLIMATES, LATENT_VAPORISATION, SECONDS_PER_DAY
 
 GRID = Grid(16, 32)
-AREA = GRID.weights / 2
+AREA, LONG_AREA = GRID.weights / 2, Grid(24, 48).weights / 2
 PRESSURE = GRID.midpoint_pressure(np.array(98480.0)) / 100
 TROPOSPHERE, CONVECTING = slice(12, None), slice(14, None)  # levels 13-30 and 15-30
 SCORED_DAYS = slice(10, 20)
@@ -49,11 +49,6 @@ def builtin_run(case: Path) -> Zonal:
         by_day = steps[source].values.astype(float).reshape(-1, 48, *GRID.shape)
         means[name], means[f"{name}_RMS"] = by_day.mean(axis=(1, 4)), np.sqrt((by_day**2).mean(axis=(1, 4)))
     return means
-
-
-def long_run(folder: Path, climate: str) -> Zonal:
-    spin_up, further = (zonal_means(folder / f"long-{climate}{suffix}") for suffix in (".spin-up", ""))
-    return {name: np.concatenate([spin_up[name], further[name]]) for name in spin_up}
 
 
 def mean(run: Zonal, name: str) -> np.ndarray:
@@ -95,7 +90,7 @@ def print_drift(climate: str, run: Zonal) -> None:
     print_row(f"{climate}, days to", [str(day) for day in range(20, len(run["PRECT"]) + 1, 20)])
 
     def series(field: np.ndarray) -> np.ndarray:
-        return (field @ AREA)[: len(field) // 20 * 20].reshape(-1, 20).mean(axis=1)
+        return (field @ LONG_AREA)[: len(field) // 20 * 20].reshape(-1, 20).mean(axis=1)
 
     for level in (0, 2, 4, 6, 8):
         temperature, humidity = series(run["NNTBSP"][:, level]), 1e6 * series(run["NNQBSP"][:, level])
@@ -127,20 +122,24 @@ def draw_same_start(ours: dict[str, Zonal], spcam3: dict[str, Zonal]) -> None:
     figure.savefig(FIGURES / "same_start.png", dpi=75)
 
 
-def draw_long_run(run: Zonal, published: np.ndarray) -> None:
+def draw_long_runs(runs: dict[str, Zonal], published: np.ndarray) -> None:
     """SPCAM3's published means give every grid point the same weight, so ours do too."""
-    temperature, humidity = (run[name].mean(axis=2) for name in ("NNTBSP", "NNQBSP"))
-    figure, panels = plt.subplots(1, 3, figsize=(12, 4), layout="constrained")
+    temperature, humidity = (runs["control"][name].mean(axis=2) for name in ("NNTBSP", "NNQBSP"))
+    figure, panels = plt.subplots(1, 4, figsize=(16, 4), layout="constrained")
     for panel, ours, theirs in zip(panels, (temperature, humidity), (published[:30], published[30:60]), strict=False):
         panel.semilogy(theirs, PRESSURE, "k.-", label="SPCAM3, 64x128")
-        panel.semilogy(ours[-60:].mean(axis=0), PRESSURE, "C0.-", label="builtin, 16x32, last 60 days")
+        panel.semilogy(ours.mean(axis=0), PRESSURE, "C0.-", label="builtin, 24x48")
         panel.set(ylim=(1000, 3), ylabel="hPa")
     panels[0].set(title="Temperature (K)")
     panels[1].set(title="Humidity (kg/kg)", xscale="log")
     panels[1].legend()
-    for level in range(0, 10, 2):
-        panels[2].plot(run["NNTBSP"][:, level] @ AREA, label=f"{PRESSURE[level]:.0f} hPa")
-    panels[2].set(title="Global mean temperature (K)", xlabel="Day")
+    for (climate, run), style in zip(runs.items(), ("-", "--"), strict=True):
+        for colour, level in enumerate(range(0, 10, 2)):
+            label = f"{PRESSURE[level]:.0f} hPa" if climate == "control" else None
+            panels[2].plot(run["NNTBSP"][:, level] @ LONG_AREA, f"C{colour}{style}", label=label)
+            panels[3].plot(1e6 * run["NNQBSP"][:, level] @ LONG_AREA, f"C{colour}{style}")
+    panels[2].set(title="Global mean temperature (K); dashed at +4K", xlabel="Day")
+    panels[3].set(title="Global mean humidity (mg/kg)", xlabel="Day", ylim=(0, None))
     panels[2].legend(fontsize="small")
     figure.savefig(FIGURES / "long_run.png", dpi=75)
 
@@ -162,10 +161,10 @@ def main(folder: Path, data: Path) -> None:
     FIGURES.mkdir(exist_ok=True)
     draw_same_start(ours, spcam3)
 
-    long_runs = {climate: long_run(folder, climate) for climate in CLIMATES}
+    long_runs = {climate: zonal_means(folder / f"long-{climate}") for climate in CLIMATES}
     for climate, run in long_runs.items():
         print_drift(climate, run)
-    draw_long_run(long_runs["control"], np.loadtxt(data / "fkb_network" / "inp_sub.txt", delimiter=","))
+    draw_long_runs(long_runs, np.loadtxt(data / "fkb_network" / "inp_sub.txt", delimiter=","))
 
 
 if __name__ == "__main__":
