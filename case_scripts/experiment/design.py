@@ -1,5 +1,6 @@
 """What an experiment is: the contents of its experiment.toml."""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from cam_mods.constants import CLIMATES, STEPS_PER_DAY, Climate
 from cam_mods.errors import Refusal
+from case_scripts.namelist import TEMPLATES
 from case_scripts.settings import Grid, HostName, parse_grid
 from case_scripts.toml_files import Table, read_toml, validated
 from nn_tools.search import TrainingSettings
@@ -19,6 +21,13 @@ def _ordered(period: tuple[float, float]) -> tuple[float, float]:
     if not 0 <= period[0] < period[1]:
         raise ValueError("must be [first day, last day], in rising order")
     return period
+
+
+def _overlaid(base: Any, changes: Any) -> Any:
+    """Tables are merged key by key, at any depth; any other value is replaced."""
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _overlaid(base.get(key), value) for key, value in changes.items()}
 
 
 Days = Annotated[float, Field(ge=1 / STEPS_PER_DAY, le=36500)]
@@ -97,20 +106,30 @@ class Design(Table):
     def training_of(self, config: str) -> Training:
         if config not in self.custom:
             return self.training
-        shared, own = self.training.model_dump(), self.custom[config].training
-        if isinstance(own.get("space"), dict):
-            own = own | {"space": shared["space"] | own["space"]}
-        return validated(Training, shared | own, f"custom.{config}.training")
+        values = _overlaid(self.training.model_dump(), self.custom[config].training)
+        return validated(Training, values, f"custom.{config}.training")
 
     def training_climates(self, config: str) -> list[Climate]:
         chosen = self.custom[config].climates if config in self.custom else ["control"]
         return [climate for climate in CLIMATES if climate in chosen]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_robust(cls, values: Any) -> Any:
+        """The shipped definition of `robust` lies under the file's own [custom.robust], if it has one."""
+        listed, custom = values.get("configurations"), values.get("custom", {})
+        if not (isinstance(listed, list) and "robust" in listed and isinstance(custom, dict)):
+            return values
+        shipped = tomllib.loads((TEMPLATES / "robust.toml").read_text())
+        return values | {"custom": _overlaid({"robust": shipped}, custom)}
+
     @model_validator(mode="after")
     def _configurations_are_known(self) -> Self:
         for name in self.configurations:
             if name not in (*STANDARD, *self.custom):
-                raise ValueError(f"configurations: {name!r} is none of {', '.join(STANDARD)}, nor a [custom.NAME]")
+                raise ValueError(
+                    f"configurations: {name!r} is none of {', '.join(STANDARD)}, robust, nor a [custom.NAME]"
+                )
         for name in self.custom:
             if name in STANDARD:
                 raise ValueError(f"custom.{name}: that is a standard configuration; choose another name")
