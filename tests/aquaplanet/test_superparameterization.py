@@ -123,4 +123,5 @@ def test_the_sea_warms_and_moistens_even_a_bone_dry_column_without_negative_wate
     result = columns.step()
     assert columns.now["Q"].min() >= 0
     assert columns.physics.cross_sections()["CRM_QV"].min() >= 0
-    assert (result["DQ"][-1] > 0).all()
+    # Eddies decide which level keeps the evaporated water, but air so dry cannot rain it out.
+    assert ((columns.mass * result["DQ"]).sum(axis=0) > 0.99 * result["LHFLX"] / LATENT_VAPORISATION).all()

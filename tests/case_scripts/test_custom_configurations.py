@@ -96,6 +96,17 @@ def test_faults_are_refused_before_any_work(tmp_path, changes, cause):
         fingerprints(tmp_path, **changes)
 
 
+def test_robust_is_shipped_and_its_keys_can_be_changed(tmp_path):
+    design = tomllib.loads((TEMPLATES / "presets" / "results.toml").read_text())
+    design["custom"]["robust"]["training"]["space"] = {"width": [64, 64]}
+    (tmp_path / "experiment.toml").write_text(tomlkit.dumps(design))
+    study = Experiment(tmp_path)
+    robust, rh = map(study.design.training_of, ("robust", "rh"))
+    assert (robust.networks, robust.input_noise, robust.max_operations) == (16, 0.25, rh.max_operations)
+    assert (robust.space.width, robust.space.dropout) == ((64, 64), (0, 0.1))
+    assert [task.key for task in study.tasks["datasets/robust"].needs] == ["reference/control"]
+
+
 def test_an_ensemble_is_tested_and_coupled_as_one_network(smoke_copy):
     design = tomlkit.parse((smoke_copy / "experiment.toml").read_text())
     design["configurations"].append("pair")
