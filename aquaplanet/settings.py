@@ -1,7 +1,5 @@
 """The namelist atm_in: its keys, their defaults (those of the paper's runs) and their checks."""
 
-import contextlib
-import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +7,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import f90nml
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from aquaplanet.clock import Clock, parse_date
@@ -18,6 +15,7 @@ from aquaplanet.fields import DEFAULT_FIELDS, FIELDS
 from aquaplanet.radiation.gases import Gases
 from cam_mods.constants import SECONDS_PER_DAY
 from cam_mods.errors import Refusal
+from cam_mods.namelist_reader import GROUP, read_groups
 
 TAPES = 6
 MAX_NAMELIST_BYTES = 65536
@@ -202,26 +200,18 @@ def _nearest(name: str, known: Iterable[str]) -> str:
 
 
 def _read_group(path: Path) -> dict[str, Any]:
-    parser = f90nml.Parser()
-    parser.global_start_index = 1
     try:
         if path.stat().st_size > MAX_NAMELIST_BYTES:
             raise Refusal(f"{path} is larger than {MAX_NAMELIST_BYTES} bytes")
-        text = path.read_text(encoding="utf-8-sig")
-        if huge := re.search(r"\d{6,}(?=\s*(\*|\)\s*=))", text):  # f90nml would build the whole array
-            raise Refusal(f"{path}: the index or repeat count {huge[0]} is larger than any array")
-        with contextlib.redirect_stdout(io.StringIO()):  # f90nml prints its tables when a quote is left open
-            groups = parser.reads(text)
+        groups = read_groups(path.read_text(encoding="utf-8-sig"), path)
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}") from None
-    except Refusal:
-        raise
-    except Exception as error:  # f90nml has no exception of its own
-        raise Refusal(f"{path} is not a Fortran namelist: {str(error) or 'check its quotes and closing /'}") from None
-    names = [name for name, group in groups.items() if group or name == "camexp"]
-    if names != ["camexp"]:
-        raise Refusal(f"{path} must hold one group, &camexp; it has {', '.join('&' + n for n in names) or 'none'}")
-    return {key: _trimmed(value) for key, value in groups["camexp"].items() if value is not None}
+    except UnicodeDecodeError:
+        raise Refusal(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    names = [name for name, group in groups.items() if group or name == GROUP]
+    if names != [GROUP]:
+        raise Refusal(f"{path} must hold one group, &{GROUP}; it has {', '.join('&' + n for n in names) or 'none'}")
+    return {key: _trimmed(value) for key, value in groups[GROUP].items() if value is not None}
 
 
 def _trimmed(value: Any) -> Any:

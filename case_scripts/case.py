@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cam_mods.errors import Refusal
-from case_scripts.hosts import Host, Namelist, host_of
+from cam_mods.namelist_reader import Namelist
+from case_scripts.hosts import Host, host_of
 from case_scripts.processes import is_locked, locked
 from case_scripts.settings import CaseSettings
 from case_scripts.toml_files import read_toml, write_text

@@ -11,9 +11,10 @@ from typing import Any
 from cam_mods.constants import STEPS_PER_DAY
 from cam_mods.errors import Refusal
 from cam_mods.files import members, published
+from cam_mods.namelist_reader import GROUP
 from case_scripts.case import Case
 from case_scripts.case_runner import check
-from case_scripts.namelist import GROUP, TEMPLATES, as_list, override_line, parse_overrides
+from case_scripts.namelist import TEMPLATES, as_list, override_line, parse_overrides
 from case_scripts.scripts import write_case_scripts
 from case_scripts.settings import CaseSettings
 from case_scripts.toml_files import validated

@@ -14,8 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from cam_mods.errors import Refusal
+from cam_mods.namelist_reader import Namelist
 from case_scripts.case import Case, CaseStatus
-from case_scripts.hosts import Launch, Namelist
+from case_scripts.hosts import Launch
 from case_scripts.manifest import update_manifest
 from case_scripts.namelist import write_namelist
 from case_scripts.processes import Interrupted, StopRequest, describe, end_with_parent

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from cam_mods.errors import Refusal
+from cam_mods.namelist_reader import GROUP
 from case_scripts.case import Case
 from case_scripts.hosts.builtin import PROGRAM
-from case_scripts.namelist import GROUP, PER_TAPE, write_namelist
+from case_scripts.namelist import PER_TAPE, write_namelist
 from case_scripts.processes import end_with_parent
 from nn_tools.diagnosis.crash import LEAD_UP_FIELDS, Crash
 

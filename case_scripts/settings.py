@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from cam_mods.constants import STEPS_PER_DAY, Climate
 from case_scripts.site import Launcher
-from case_scripts.toml_files import Table
+from nn_tools.settings_table import Table
 
 MAX_STEPS = 100 * 365 * STEPS_PER_DAY
 
@@ -57,7 +57,7 @@ class CaseSettings(Table):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         if self.physics == "nn" and not self.networks:
-            raise ValueError("physics nn needs a network: give --network BUNDLE")
+            raise ValueError("physics nn needs a network: give --network BUNDLE, or --network robust")
         if self.physics == "sp" and self.networks:
             raise ValueError("physics sp runs the cloud model and takes no network; use --physics nn")
         if self.host == "builtin" and self.spcam3 != Spcam3Options():

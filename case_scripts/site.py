@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field
 
 from cam_mods.errors import Refusal
 from case_scripts.processes import usable_cores
-from case_scripts.toml_files import Table, read_toml
+from case_scripts.toml_files import read_toml
+from nn_tools.settings_table import Table
 
 
 def _one_word(text: str) -> str:

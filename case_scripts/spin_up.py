@@ -7,10 +7,11 @@ from typing import Any
 
 from cam_mods.errors import Refusal
 from cam_mods.files import published
+from cam_mods.namelist_reader import GROUP
 from case_scripts import case_runner
 from case_scripts.case import Case
 from case_scripts.case_creation import create, steps_in
-from case_scripts.namelist import GROUP, parse_overrides
+from case_scripts.namelist import parse_overrides
 from case_scripts.settings import HostName
 
 SIGNIFICANT_BITS = 16  # 0.002 K in temperature, 0.5 Pa in surface pressure

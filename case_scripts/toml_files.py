@@ -4,18 +4,12 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from cam_mods.errors import Refusal
 from cam_mods.files import published
 
 MAX_SETTINGS_BYTES = 1_000_000
-
-
-class Table(BaseModel):
-    """A table of settings in which a misspelt key is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def read_settings_text(path: Path) -> str:

@@ -4,7 +4,9 @@ import math
 import random
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+
+from nn_tools.settings_table import Table
 
 OptimizerName = Literal["rmsprop", "adam", "radam", "qhadam"]
 
@@ -23,11 +25,7 @@ _Positive = Annotated[float, Field(gt=0)]
 _OffAtZero = Annotated[float, Field(ge=0, exclude_if=lambda value: value == 0)]  # recorded only where it is used
 
 
-class _Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class SearchSpace(_Settings):
+class SearchSpace(Table):
     """Inclusive bounds and lists of choices. The defaults are Table 3 of the paper."""
 
     hidden_layers: Annotated[tuple[_Depth, _Depth], _Ordered] = (4, 11)
@@ -39,7 +37,7 @@ class SearchSpace(_Settings):
     learning_rate: Annotated[tuple[_Positive, _Positive], _Ordered] = (1e-5, 1e-2)
 
 
-class TrainingSettings(_Settings):
+class TrainingSettings(Table):
     """The defaults are those with which the paper's networks were trained."""
 
     seed: NonNegativeInt = 0
@@ -58,7 +56,7 @@ class TrainingSettings(_Settings):
     space: SearchSpace = SearchSpace()
 
 
-class Hyperparameters(_Settings):
+class Hyperparameters(Table):
     """One point of the search space. Every hidden layer is dense, leaky ReLU, optional batch norm, dropout."""
 
     hidden_layers: int

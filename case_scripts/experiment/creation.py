@@ -11,11 +11,12 @@ import tomlkit
 from cam_mods.constants import CLIMATES, Climate
 from cam_mods.errors import Refusal
 from cam_mods.files import published
+from cam_mods.namelist_reader import GROUP
 from case_scripts.case import Case
 from case_scripts.case_creation import create, default_initial, refuse_existing
 from case_scripts.experiment.design import Design
 from case_scripts.experiment.layout import Layout
-from case_scripts.namelist import GROUP, TEMPLATES, parse_overrides
+from case_scripts.namelist import TEMPLATES, parse_overrides
 from case_scripts.toml_files import validated
 
 

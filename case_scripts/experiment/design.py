@@ -4,14 +4,15 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cam_mods.constants import CLIMATES, STEPS_PER_DAY, Climate
 from cam_mods.errors import Refusal
 from case_scripts.namelist import TEMPLATES
 from case_scripts.settings import Grid, HostName, parse_grid
-from case_scripts.toml_files import Table, read_toml, validated
+from case_scripts.toml_files import read_toml, validated
 from nn_tools.search import TrainingSettings
+from nn_tools.settings_table import Table, lower_case
 
 MAX_NETWORKS = 10_000
 STANDARD = ("sh", "rh", "ev", "pt", "standard175")
@@ -88,7 +89,7 @@ class Design(Table):
     title: str
     host: HostName = "builtin"
     grid: Grid
-    configurations: list[str] = Field(min_length=1)
+    configurations: Annotated[list[str], BeforeValidator(lower_case)] = Field(min_length=1)
     custom: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,23}$")], Custom] = Field(default_factory=dict)
     image: str | None = None
     initial: dict[Climate, str] = Field(default_factory=dict)
@@ -118,7 +119,7 @@ class Design(Table):
     def _with_robust(cls, values: Any) -> Any:
         """The shipped definition of `robust` lies under the file's own [custom.robust], if it has one."""
         listed, custom = values.get("configurations"), values.get("custom", {})
-        if not (isinstance(listed, list) and "robust" in listed and isinstance(custom, dict)):
+        if not (isinstance(listed, list) and "robust" in lower_case(listed) and isinstance(custom, dict)):
             return values
         shipped = tomllib.loads((TEMPLATES / "robust.toml").read_text())
         return values | {"custom": _overlaid({"robust": shipped}, custom)}

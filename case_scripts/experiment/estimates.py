@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from cam_mods.constants import STEPS_PER_DAY
+from cam_mods.namelist_reader import GROUP
 from case_scripts.experiment.layout import Layout
-from case_scripts.namelist import GROUP, parse_overrides
+from case_scripts.namelist import parse_overrides
 from nn_tools.search import draw_trial
 
 # Core-seconds on one core of an AMD EPYC (Zen 4).

@@ -7,9 +7,10 @@ from typing import Any
 
 from cam_mods.constants import CLIMATES, STEPS_PER_DAY, Climate
 from cam_mods.errors import Refusal
+from cam_mods.namelist_reader import GROUP
 from case_scripts.case_creation import SHORTEST_MONTHLY_RUN
 from case_scripts.experiment.design import Design, read_design
-from case_scripts.namelist import GROUP, template
+from case_scripts.namelist import template
 from case_scripts.spin_up import spin_up_overrides
 
 SCORED_LONGITUDES = 32  # of the means: the paper's score takes 8 of them, the zonal-mean score all

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cam_mods.namelist_reader import Namelist
 from case_scripts.settings import CaseSettings
-
-Namelist = dict[str, dict[str, Any]]  # group -> lower-case key -> value
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 from cam_mods.errors import Refusal
-from case_scripts.hosts import Host, Launch, Namelist, Progress
+from cam_mods.namelist_reader import Namelist
+from case_scripts.hosts import Host, Launch, Progress
 from case_scripts.processes import ONE_THREAD
 
 PROGRAM = [sys.executable, "-P", "-m", "aquaplanet"]

@@ -11,9 +11,10 @@ import sys
 from pathlib import Path
 
 from cam_mods.errors import Refusal
-from case_scripts.hosts import Host, Launch, Namelist, Progress
+from cam_mods.namelist_reader import GROUP, Namelist
+from case_scripts.hosts import Host, Launch, Progress
 from case_scripts.hosts.spcam3_output import read_progress, restart_step
-from case_scripts.namelist import GROUP, as_list, merged, write_namelist
+from case_scripts.namelist import as_list, merged, write_namelist
 
 # CAM's input files, and the names under which they are looked for in --input-data.
 INPUT_FILES = {

@@ -31,6 +31,11 @@ def test_a_namelist_as_people_type_it(tmp_path):
     assert tape.statistics == {"T": "I", "PRECT": "A"}
 
 
+def test_values_copied_from_a_page_keep_their_sign(tmp_path):
+    found = read(tmp_path, "&camexp\nmfilt=3\n/\n&camexp aqua_uniform_sst_degC\xa0=\xa0\N{MINUS SIGN}4\n/")
+    assert (found.aqua_uniform_sst_degc, found.mfilt[0]) == (-4, 3)
+
+
 def test_a_tape_of_every_step_holds_instants():
     assert Settings(nhtfrq=1, empty_htapes=True, fincl1="T:A").tapes()[0].statistics == {"T": "I"}
 
@@ -58,11 +63,12 @@ def test_a_tape_of_every_step_holds_instants():
         ("iyear_ad=2000", "set obliq, eccen and mvelp"),
         ("mfilt=1,0", "mfilt=0"),
         ("nhtfrq=7*1", "only 6 tapes"),
-        ("nhtfrq(999999999)=1", "larger than any array"),
+        ("nhtfrq(999999999)=1", "at most 1000 values"),
         ("hist_first_step=5, hist_last_step=4", "hist_last_step(1)=4"),
         ("caseid='../other'", "caseid='../other': it begins file names"),
-        ("caseid='open", "not a Fortran namelist"),
-        ("/\n&camexp nelapse=2", "must hold one group"),
+        ("caseid='open", "line 2: a quotation mark is not closed"),
+        ("mfilt=4 // a note\nnelapse=2", "outside the &group"),
+        ("mfilt=1e\nnelapse=2", "line 3: nelapse cannot be read"),
         ("/\n&clmexp finidat='x'", "must hold one group"),
         pytest.param("!" + "x" * 70000, "larger than", id="too large"),
     ],

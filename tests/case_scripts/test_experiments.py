@@ -125,3 +125,11 @@ def test_bad_designs_are_refused_at_once(tmp_path, values, cause):
     with pytest.raises(Refusal, match=cause):
         initialise(tmp_path / "new", "smoke", values, {}, {})
     assert not list(tmp_path.iterdir())
+
+
+def test_choices_may_be_typed_in_any_letter_case(tmp_path):
+    typed = {"host": "Builtin", "configurations": ["RH", "Robust"], "training.space.optimizer": ["RAdam"]}
+    initialise(tmp_path / "new", "smoke", typed | {"title": "My Title"}, {}, {})
+    design = Experiment(tmp_path / "new").design
+    assert (design.host, design.configurations, design.title) == ("builtin", ["rh", "robust"], "My Title")
+    assert design.training_of("robust").space.optimizer == ("radam",)

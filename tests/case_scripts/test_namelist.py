@@ -19,6 +19,7 @@ EXPECTED = {"camexp": {"co2vmr": 7.1e-4, "fincl2": ["T:I", "Q:I"], "empty_htapes
         b'\xef\xbb\xbf! a note\r\n\r\nCO2VMR=7.1D-4, ! it\'s doubled\r\n\tFINCL2 = "T:I",\r\n "Q:I"\r\nempty_htapes=F',
         b"# a note\n&CAMEXP co2vmr=.00071 fincl2='T:I' 'Q:I' empty_htapes=.FALSE. /\n",
         b"fincl2(2) = 'Q:I'\nfincl2(1) = 'T:I'\nco2vmr = 1\nco2vmr = 7.1e-4\nempty_htapes = .false.",
+        "co2vmr\xa0=\xa07.1e\N{MINUS SIGN}4\nfincl2 =\u2009'T:I', 'Q:I' ! 4°\n\xa0\nempty_htapes = F".encode(),
     ],
 )
 def test_overrides_are_read_however_they_are_typed(tmp_path, data):
@@ -37,6 +38,10 @@ def test_overrides_are_read_however_they_are_typed(tmp_path, data):
         ("&camexp mfilt = 1", "closing /"),
         ("mfilt = 999999999*1", "at most 1000"),
         ("mfilt(999999999) = 1", "at most 1000"),
+        ("mfilt = 1\nobliq = \N{EN DASH}4", "line 2: .*en dash"),
+        ("ctitle = \N{LEFT SINGLE QUOTATION MARK}a", "left single quotation mark"),
+        ("obliq = $4", "dollar sign"),
+        ("&camexp obliq = 1e\nmfilt = 2 /", "line 2: mfilt cannot be read"),
         ("co2vmr =", "needs a value"),
         ("NELAPSE = -3", "--days"),
     ],
@@ -53,6 +58,7 @@ def test_bad_overrides_are_refused_with_the_cause(text, cause):
         ("FINCL2='T', 'Q'", ["T", "Q"]),
         ("fincl1=T", "T"),
         ("nhtfrq=-24,1", [-24, 1]),
+        ("nhtfrq=\N{MINUS SIGN}24", -24),
         ("perpetual_run=false", False),
         ("co2vmr = 7.1d-4", 7.1e-4),
         ("bndtvo=/data/o3 1950.nc", "/data/o3 1950.nc"),
@@ -78,6 +84,11 @@ def test_any_text_is_read_or_refused(pieces):
         assert "user_nl_cam" in str(error)
     else:
         assert isinstance(namelist_text(merged([groups])), str)
+
+
+def test_quoted_text_is_kept_as_typed():
+    text = "\N{MINUS SIGN}4\xa0K, x = $1"
+    assert parse_overrides(f"ctitle = '{text}'", "user_nl_cam") == {"camexp": {"ctitle": text}}
 
 
 def test_one_tape_is_changed_without_the_others(tmp_path):
