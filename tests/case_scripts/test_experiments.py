@@ -4,6 +4,7 @@ import shutil
 import signal
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from cam_mods.errors import Refusal
 from case_scripts.experiment.creation import initialise
@@ -15,6 +16,11 @@ from tests.case_scripts.support import forget, history, hybridcam, processes_in,
 
 def missing(folder):
     return {task.key for task in Experiment(folder).missing()}
+
+
+def perform(experiment, key):
+    with threadpool_limits(1):  # as in the pool's workers; BLAS on AVX2 rounds differently with more threads
+        experiment.records.perform(experiment.tasks[key], Allowance())
 
 
 def edit(folder, old, new):
@@ -56,13 +62,13 @@ def test_longer_runs_carry_on_and_other_settings_set_the_old_output_aside(smoke,
     key, case = "coupled/control-rh-0000", smoke_copy / "coupled" / "control" / "rh-0000"
     edit(smoke_copy, "days = 0.25", "days = 0.375")
     experiment = Experiment(smoke_copy)
-    experiment.records.perform(experiment.tasks[key], Allowance())
+    perform(experiment, key)
     assert "after step 12" in (case / "CaseStatus").read_text()
     assert steps_done(case) == 18
 
     edit(smoke_copy, 'namelist = ""', 'namelist = "pertlim = 1e-3"')
     experiment = Experiment(smoke_copy)
-    experiment.records.perform(experiment.tasks[key], Allowance())
+    perform(experiment, key)
     [old] = (smoke_copy / "superseded" / "coupled" / "control").iterdir()
     assert history(old).keys() == history(case).keys()
     assert history(old) != history(case)
@@ -104,7 +110,7 @@ def test_an_experiment_starts_from_existing_references(smoke, tmp_path):
     hybridcam("experiment", "init", tmp_path / "new", "--preset", "smoke", *references)
     experiment = Experiment(tmp_path / "new")
     for key in ("reference/control", "reference/plus4k", "datasets/pt", "offline/pt-linear"):
-        experiment.records.perform(experiment.tasks[key], Allowance())
+        perform(experiment, key)
     assert not (tmp_path / "new" / "reference").exists()
     assert results(tmp_path / "new")["tasks/offline/pt-linear.json"] == results(smoke)["tasks/offline/pt-linear.json"]
 
