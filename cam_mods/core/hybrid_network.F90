@@ -4,7 +4,7 @@
 module hybrid_network
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: activate, block_size, lanes
-  use hybrid_blas, only: padding_type, check_blas, multiply, try_paddings
+  use hybrid_blas, only: padding_type, check_blas, multiply, try_paddings, padded_length, max_columns
   use hybrid_bundle, only: bundle_type, read_bundle
   use hybrid_fkb, only: fkb_layer, dense, batchnorm, batchnorm_epsilon, beta, gamma, mean, variance
   use hybrid_layout, only: layout_type
@@ -155,27 +155,29 @@ contains
     end do
   end subroutine evaluate_block
 
-  ! The mean output of networks that have the same inputs and outputs.
+  ! The mean output of networks that have the same inputs and outputs. Blocks are padded as in a coupled step.
   pure subroutine predict(networks, inputs, outputs, out_of_range, work)
     type(network_type), intent(in) :: networks(:)
     real(sp), contiguous, intent(in) :: inputs(:, :)      ! (input, sample), unnormalised
     real(sp), contiguous, intent(out) :: outputs(:, :)    ! (output, sample), physical
     real(sp), contiguous, intent(out) :: out_of_range(:)  ! each sample's share of inputs outside the training range
     real(sp), intent(out) :: work(block_size, *)          ! of length work_size(networks)
-    integer :: first, last, n, member, i
+    integer :: first, last, n, member, margin, i
 
-    do first = 1, size(inputs, 2), block_size
-      last = min(first + block_size - 1, size(inputs, 2))
+    do first = 1, size(inputs, 2), max_columns
+      last = min(first + max_columns - 1, size(inputs, 2))
       n = last - first + 1
       outputs(:, first:last) = 0.0_sp
       out_of_range(first:last) = 0.0_sp
       do member = 1, size(networks)
+        margin = networks(member)%padding%margin
         do i = 1, n
-          work(i, :size(inputs, 1)) = inputs(:, first + i - 1)
+          work(margin + i, :size(inputs, 1)) = inputs(:, first + i - 1)
         end do
-        call evaluate_block(networks(member), 1, n, lanes*((n + lanes - 1)/lanes), work, out_of_range(first:last))
+        call evaluate_block(networks(member), margin + 1, margin + n, padded_length(networks(member)%padding, n), work, &
+                            out_of_range(first:last))
         do i = 1, n
-          outputs(:, first + i - 1) = outputs(:, first + i - 1) + work(i, :size(outputs, 1))
+          outputs(:, first + i - 1) = outputs(:, first + i - 1) + work(margin + i, :size(outputs, 1))
         end do
       end do
       outputs(:, first:last) = outputs(:, first:last)/real(size(networks), sp)

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from cam_mods.bundle import Network, read_bundle, write_bundle
 from cam_mods.errors import Refusal
@@ -23,6 +24,15 @@ def random():
 def predicted(path, bundle, inputs=INPUTS):
     write_bundle(path, bundle)
     return Network(path).predict(inputs)
+
+
+def test_a_sample_does_not_depend_on_its_neighbours(tmp_path):
+    write_bundle(tmp_path, unscaled(stack([5, 200, 133, 60])))
+    with threadpool_limits(1):
+        network = Network(tmp_path)
+        together = network.predict(INPUTS)
+        for part in [200], slice(5, 22), slice(100, 301), slice(None, None, -1):
+            np.testing.assert_array_equal(network.predict(INPUTS[part]), together[part])
 
 
 def test_python_names_the_activations_of_the_core():
