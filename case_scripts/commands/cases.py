@@ -14,6 +14,7 @@ import click
 
 from cam_mods.constants import CLIMATES
 from cam_mods.errors import Refusal
+from cam_mods.files import members, published
 
 if TYPE_CHECKING:
     from case_scripts.case import Case
@@ -22,6 +23,18 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
+
+
+class NetworkFolder(click.Path):
+    """`robust` is the shipped network, unless a bundle of that name is at hand."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "robust" and not members(value)[0].joinpath("model.txt").exists():
+            from case_scripts.namelist import TEMPLATES
+
+            value = TEMPLATES / "networks" / "robust"
+        return super().convert(value, param, ctx)
+
 
 folder_argument = click.argument("folder", type=PATH, metavar="DIR")
 climate_option = click.option("--climate", type=click.Choice(CLIMATES, False), required=True)
@@ -52,7 +65,13 @@ case_options = stacked(
         required=True,
         help="sp: the superparameterized reference. nn: a network in its place.",
     ),
-    click.option("--network", "networks", type=FOLDER, multiple=True, help="A bundle; several are averaged."),
+    click.option(
+        "--network",
+        "networks",
+        type=NetworkFolder(exists=True, file_okay=False, path_type=Path),
+        multiple=True,
+        help="A bundle, or `robust` for the shipped one; several are averaged.",
+    ),
     click.option("--grid", default="64x128", help="Gaussian latitudes x longitudes."),
     length_options,
     click.option("--initial", type=FILE, help="A CAM initial file on any Gaussian grid. [default: a spun-up state]"),
@@ -129,7 +148,6 @@ def namelist(out: Path | None, **options: Any) -> None:
     """Generate and check the namelist of a run."""
     import tempfile
 
-    from cam_mods.files import published
     from case_scripts.case_creation import refuse_existing
 
     if out:
