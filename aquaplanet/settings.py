@@ -203,7 +203,7 @@ def _read_group(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_NAMELIST_BYTES:
             raise Refusal(f"{path} is larger than {MAX_NAMELIST_BYTES} bytes")
-        groups = read_groups(path.read_text(encoding="utf-8-sig"), path)
+        groups = read_groups(path.read_text(encoding="utf-8-sig"), path, may_repeat=False)
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

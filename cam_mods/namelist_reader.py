@@ -20,10 +20,10 @@ _SETTING = r"([A-Za-z]\w*)\s*(?:\([\d:\s]+\))?\s*="
 _END = "hybridcam_end_of_text"
 
 
-def read_groups(text: str, source: object) -> Namelist:
+def read_groups(text: str, source: object, *, may_repeat: bool = True) -> Namelist:
     """Read &group ... / blocks, or bare `key = value` lines as those of &camexp.
 
-    In a list, None stands for a position that was not given.
+    In a list, None stands for a position that was not given. Blocks of one name are merged if they `may_repeat`.
     """
     text = re.sub(rf"({_QUOTED_OR_COMMENT})|[^\S\n]|\N{{MINUS SIGN}}", _plain, text)
     code = re.sub(_QUOTED_OR_COMMENT, lambda match: "" if match[0][0] in "!#" else "0", text)
@@ -31,6 +31,9 @@ def read_groups(text: str, source: object) -> Namelist:
     if code.lstrip().startswith("&"):
         if re.sub(r"&\w+[^/&]*(/|&end)", "", code, flags=re.IGNORECASE).strip():
             raise Refusal(f"{source}: text lies outside the &group ... / blocks, or a closing / is missing")
+        names = re.findall(r"&(?!end\b)(\w+)", code.lower())
+        if not may_repeat and len(set(names)) < len(names):
+            raise Refusal(f"{source} must hold one group of each name; it has &{', &'.join(names)}")
         groups = _parse(text + "\n", source)
     else:
         groups = _parse(f"&{GROUP}\n{text}\n{_END} = 1\n/\n", source)

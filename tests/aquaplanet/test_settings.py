@@ -32,7 +32,7 @@ def test_a_namelist_as_people_type_it(tmp_path):
 
 
 def test_values_copied_from_a_page_keep_their_sign(tmp_path):
-    found = read(tmp_path, "&camexp\nmfilt=3\n/\n&camexp aqua_uniform_sst_degC\xa0=\xa0\N{MINUS SIGN}4\n/")
+    found = read(tmp_path, "&camexp\nmfilt=3\naqua_uniform_sst_degC\xa0=\xa0\N{MINUS SIGN}4\n/")
     assert (found.aqua_uniform_sst_degc, found.mfilt[0]) == (-4, 3)
 
 
@@ -69,6 +69,7 @@ def test_a_tape_of_every_step_holds_instants():
         ("caseid='open", "line 2: a quotation mark is not closed"),
         ("mfilt=4 // a note\nnelapse=2", "outside the &group"),
         ("mfilt=1e\nnelapse=2", "line 3: nelapse cannot be read"),
+        ("/\n&camexp nelapse=2", "must hold one group"),
         ("/\n&clmexp finidat='x'", "must hold one group"),
         pytest.param("!" + "x" * 70000, "larger than", id="too large"),
     ],
