@@ -1,0 +1,1 @@
+"""What makes shipped data. No user needs these, and the wheel leaves them out."""
