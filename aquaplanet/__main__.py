@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from cam_mods.errors import Refusal
+from hybridcam.constants import ONE_THREAD
+from hybridcam.errors import Refusal
 
 _REFUSED, _FAILED = 2, 1
 
@@ -20,12 +21,12 @@ def _run(folder: Path, stop_after: int | None) -> None:
     from filelock import FileLock, Timeout
 
     from aquaplanet.plan import read_plan
-    from aquaplanet.ranks import Worker, communicator
+    from aquaplanet.ranks import Ranks, communicator
 
     world = communicator()
-    worker = Worker(world)
+    ranks = Ranks(world)
     if world.rank:
-        worker.serve()
+        ranks.serve()
         return
     try:
         with FileLock(folder / ".atm.lock", timeout=0):
@@ -35,12 +36,12 @@ def _run(folder: Path, stop_after: int | None) -> None:
             if has_crashed(plan):
                 print("this run has crashed; status.json says where")
                 return
-            run, total = Run(plan, worker), plan.settings.steps
+            run, total = Run(plan, ranks), plan.settings.steps
             run.finish(total if stop_after is None else min(run.step + stop_after, total), lambda: bool(signals))
     except Timeout:
         raise Refusal(f"another run is at work in {folder.resolve()}") from None
     finally:
-        worker.dismiss()
+        ranks.dismiss()
 
 
 @click.command()
@@ -49,7 +50,7 @@ def _run(folder: Path, stop_after: int | None) -> None:
 def main(check: bool, stop_after: int | None) -> None:
     """Run or resume the case that ./atm_in describes."""
     # Before NumPy loads: runs share a machine one to a core, and BLAS threads would change the rounding.
-    os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+    os.environ.update(ONE_THREAD)
     try:
         if check:
             from aquaplanet.plan import read_plan

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from cftime import DatetimeNoLeap
 
-from cam_mods.constants import SECONDS_PER_DAY
+from hybridcam.constants import SECONDS_PER_DAY
 
 
 def parse_date(ymd: int) -> DatetimeNoLeap:

@@ -9,9 +9,17 @@ import netCDF4
 import numpy as np
 
 from aquaplanet.clock import parse_date, second_of_day
+from aquaplanet.fields import PROFILE, SURFACE, Field
 from aquaplanet.grid import Grid
 from aquaplanet.settings import Settings
-from cam_mods.constants import SECONDS_PER_DAY
+from hybridcam.constants import SECONDS_PER_DAY
+
+OUTPUTS = {
+    "SOLIN": Field(SURFACE, "W/m2", "Solar insolation"),
+    "COSZRS": Field(SURFACE, "1", "Cosine of the solar zenith angle"),
+    "O3VMR": Field(PROFILE, "m3/m3", "Ozone volume mixing ratio"),
+    "TS": Field(SURFACE, "K", "Sea surface temperature"),
+}
 
 _CELSIUS_ZERO = 273.16  # as in CAM's ocean
 _VERNAL_EQUINOX = 80.5  # noon of 21 March, with 1.0 at the start of 1 January

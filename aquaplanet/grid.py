@@ -1,13 +1,13 @@
-"""The Gaussian grid and CAM's 30 hybrid levels. Levels run from the top down, latitudes from south to north."""
+"""The host's grid: Gaussian, with CAM's 30 hybrid levels from the top down."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from cam_mods.constants import REFERENCE_PRESSURE
-from cam_mods.errors import Refusal
-from cam_mods.levels import CAM_LEVELS
+from hybridcam.constants import REFERENCE_PRESSURE
+from hybridcam.errors import Refusal
+from hybridcam.grids import GaussianGrid
+from hybridcam.levels import CAM_LEVELS
 
 # Pressure at an interface is HYAI * REFERENCE_PRESSURE + HYBI * surface pressure.
 HYAI, HYBI = np.array(CAM_LEVELS.hyai), np.array(CAM_LEVELS.hybi)
@@ -19,11 +19,8 @@ MAX_LATITUDES = 256
 
 
 @dataclass(frozen=True)
-class Grid:
+class Grid(GaussianGrid):
     """A Gaussian grid with twice as many longitudes as latitudes; the first longitude is 0."""
-
-    nlat: int
-    nlon: int
 
     nlev = LEVELS
     hyai = HYAI
@@ -39,40 +36,9 @@ class Grid:
             )
 
     @property
-    def ncol(self) -> int:
-        return self.nlat * self.nlon
-
-    @property
     def shape(self) -> tuple[int, int, int]:
         """Shape of a three-dimensional field."""
         return self.nlev, self.nlat, self.nlon
-
-    @cached_property
-    def _quadrature(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.polynomial.legendre.leggauss(self.nlat)
-
-    @property
-    def sin_latitudes(self) -> np.ndarray:
-        return self._quadrature[0]
-
-    @property
-    def weights(self) -> np.ndarray:
-        """Gaussian weights, which sum to 2 (CAM's gw)."""
-        return self._quadrature[1]
-
-    @property
-    def latitudes(self) -> np.ndarray:
-        """Degrees north."""
-        return np.degrees(np.arcsin(self.sin_latitudes))
-
-    @property
-    def longitudes(self) -> np.ndarray:
-        """Degrees east."""
-        return np.arange(self.nlon) * (360.0 / self.nlon)
-
-    def global_mean(self, field: np.ndarray) -> np.ndarray:
-        """Area-weighted mean over the last two axes (latitude, longitude), in float64."""
-        return field.mean(axis=-1, dtype=np.float64) @ (0.5 * self.weights)
 
     def interface_pressure(self, surface_pressure: np.ndarray) -> np.ndarray:
         """Pa, with a new first axis of 31 interfaces."""

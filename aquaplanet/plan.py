@@ -4,13 +4,15 @@ import glob
 from dataclasses import dataclass
 from pathlib import Path
 
-from aquaplanet.checkpoint import Checkpoint, identity
 from aquaplanet.dynamics.state import Atmosphere
 from aquaplanet.grid import Grid
-from aquaplanet.hybrid import NetworkPhysics
-from aquaplanet.initial import read_initial
+from aquaplanet.physics import REGIONS
+from aquaplanet.physics.region import Region
 from aquaplanet.settings import Settings, read_settings
-from cam_mods.errors import Refusal
+from aquaplanet.storage.checkpoint import Checkpoint, identity
+from aquaplanet.storage.initial import read_initial
+from aquaplanet.storage.tapes import TapeSettings, tapes_of
+from hybridcam.errors import Refusal
 
 _DEFAULT_LATITUDES = 64
 
@@ -20,7 +22,8 @@ class Plan:
     folder: Path
     settings: Settings
     grid: Grid
-    network: NetworkPhysics | None
+    region: Region
+    tapes: list[TapeSettings]
     checkpoint: Checkpoint
     resume_step: int | None  # None for a new run
     atmosphere: Atmosphere | None  # None for the analytic start
@@ -28,8 +31,11 @@ class Plan:
 
 def read_plan(folder: Path) -> Plan:
     settings = read_settings(folder / "atm_in")
-    bundles = [folder / bundle for bundle in settings.nn_bundles]
-    network = NetworkPhysics(bundles, settings.dtime) if bundles else None
+    try:
+        tapes = tapes_of(settings)
+    except Refusal as refusal:
+        raise Refusal(f"{folder / 'atm_in'}: {refusal}") from None
+    region = REGIONS[settings.physics](settings, folder)
     checkpoint = Checkpoint(folder / f"{settings.caseid}.cam2.r.npz", identity(settings, folder))
 
     step, atmosphere = None, None
@@ -43,13 +49,13 @@ def read_plan(folder: Path) -> Plan:
     elif settings.ncdata:
         atmosphere = read_initial(folder / settings.ncdata)
     grid = _grid(settings, atmosphere)
-    for tape in settings.tapes():
+    for tape in tapes:
         if grid.nlon % tape.longitude_stride:
             raise Refusal(
                 f"{folder / 'atm_in'}: hist_lon_stride({tape.number + 1})={tape.longitude_stride} "
                 f"must divide nlon={grid.nlon}, so that the longitudes stay evenly spaced"
             )
-    return Plan(folder, settings, grid, network, checkpoint, step, atmosphere)
+    return Plan(folder, settings, grid, region, tapes, checkpoint, step, atmosphere)
 
 
 def _grid(settings: Settings, atmosphere: Atmosphere | None) -> Grid:

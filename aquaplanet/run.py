@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from aquaplanet.analytic_start import analytic_start
-from aquaplanet.cam_file import CamFormat, run_attributes
 from aquaplanet.dynamics.state import Atmosphere
-from aquaplanet.fields import FIELDS
 from aquaplanet.forcing import sea_surface_temperature
-from aquaplanet.history import Tape
 from aquaplanet.model import Model
 from aquaplanet.plan import Plan
-from aquaplanet.ranks import ReferencePhysics, Worker
+from aquaplanet.ranks import Ranks
+from aquaplanet.storage.analytic_start import analytic_start
+from aquaplanet.storage.cam_file import CamFormat, run_attributes
+from aquaplanet.storage.history import Tape
+from aquaplanet.storage.tapes import FIELDS
 from cam_mods.coupler import Blowup
-from cam_mods.files import published
+from hybridcam.formats import Format
 
-STATUS_FORMAT = 1
+STATUS_FORMAT = Format("status")
 _STATUS_SECONDS = 1.0
 
 
@@ -47,13 +47,13 @@ def _starting_atmosphere(plan: Plan) -> Atmosphere:
 class Run:
     """Takes up the run in a folder that the caller has locked, at its start or at its checkpoint."""
 
-    def __init__(self, plan: Plan, worker: Worker) -> None:
+    def __init__(self, plan: Plan, ranks: Ranks) -> None:
         self._plan, self._settings, self._clock = plan, plan.settings, plan.settings.clock()
         settings, grid = plan.settings, plan.grid
-        physics = plan.network or ReferencePhysics(settings, grid, worker)
-        self.model = Model(settings, grid, _starting_atmosphere(plan), physics)
-        self._attributes = run_attributes(settings, physics.solin_timing)
-        self._tapes = [Tape(plan.folder, settings, tape, grid, self._attributes) for tape in settings.tapes()]
+        plan.region.start(grid, ranks)
+        self.model = Model(settings, grid, _starting_atmosphere(plan), plan.region)
+        self._attributes = run_attributes(settings, plan.region)
+        self._tapes = [Tape(plan.folder, settings, tape, grid, self._attributes) for tape in plan.tapes]
         self.step = self._saved_step = self._first_step = plan.resume_step or 0
         self._began = time.monotonic()
 
@@ -140,15 +140,13 @@ class Run:
     def _report(self, state: str, crash: dict[str, Any] | None = None) -> None:
         taken = self.step - self._first_step
         status = {
-            "format": STATUS_FORMAT,
             "state": state,
             "steps_done": self.step,
             "steps_total": self._settings.steps,
             "crash": crash,
             "seconds_per_step": round((time.monotonic() - self._began) / taken, 4) if taken else None,
         }
-        with published(self._plan.folder / "status.json") as scratch:
-            scratch.write_text(json.dumps(status) + "\n")
+        STATUS_FORMAT.write(self._plan.folder / "status.json", status)
 
     def _log_day(self) -> None:
         grid, fields = self._plan.grid, self.model.fields

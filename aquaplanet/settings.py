@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,11 +10,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 
 from aquaplanet.clock import Clock, parse_date
 from aquaplanet.cloud_model.settings import CloudModelSettings
-from aquaplanet.fields import DEFAULT_FIELDS, FIELDS
 from aquaplanet.radiation.gases import Gases
-from cam_mods.constants import SECONDS_PER_DAY
-from cam_mods.errors import Refusal
-from cam_mods.namelist_reader import GROUP, read_groups
+from hybridcam.constants import SECONDS_PER_DAY, Physics
+from hybridcam.errors import Refusal
+from hybridcam.namelist import GROUP, read_groups
+from hybridcam.settings import lower_case, read_settings_text
 
 TAPES = 6
 MAX_NAMELIST_BYTES = 65536
@@ -56,25 +55,13 @@ def _texts(given: Any) -> tuple[Any, ...]:
     return tuple(text for text in (given if isinstance(given, list) else [given]) if text not in (None, ""))
 
 
-_LOWER = BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text)
+_LOWER = BeforeValidator(lower_case)
 _UPPER = BeforeValidator(lambda text: text.upper() if isinstance(text, str) else text)
 Date = Annotated[int, Field(ge=101, le=99991231), AfterValidator(_real_date)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Count = Annotated[int, Field(ge=1)]
 Statistic = Annotated[Literal["A", "I", "X", "M"], _UPPER]
 SstPattern = Literal["andkua", "control", "peaked", "flat", "qobs", "control5n", "1keq", "3keq", "3kw1", "uniform"]
-
-
-@dataclass(frozen=True)
-class TapeSettings:
-    number: int  # 0 for h0
-    statistics: dict[str, str]  # field name: A (mean), I (instant), X (maximum) or M (minimum)
-    interval: int  # steps; 0 is a calendar month
-    records_per_file: int
-    longitude_stride: int
-    first_step: int
-    last_step: int  # 0: no end
-    precision: str
 
 
 class Settings(CloudModelSettings):
@@ -92,7 +79,7 @@ class Settings(CloudModelSettings):
     pertlim: float = Field(0.0, ge=0, le=0.01)
     pertseed: int = Field(0, ge=0, lt=2**31)
     nlvdry: int = Field(3, ge=0, le=29)
-    physics: Annotated[Literal["sp", "nn"], _LOWER] = "sp"
+    physics: Annotated[Physics, _LOWER] = "sp"
     nn_bundles: Texts = ()
     checkpoint_seconds: float = Field(300.0, ge=0)
 
@@ -139,12 +126,9 @@ class Settings(CloudModelSettings):
             raise ValueError(f"dtime={self.dtime} must divide an hour and start_tod")
         if self.nelapse == 0:
             raise ValueError("nelapse=0: give a number of steps, or of days with a minus sign")
-        if (self.physics == "nn") != bool(self.nn_bundles):
-            raise ValueError("physics='nn' and nn_bundles go together: give both or neither")
         if self.iyear_ad != 1950:
             raise ValueError(f"iyear_ad={self.iyear_ad}: only 1950 is built in; set obliq, eccen and mvelp instead")
         self.gases()
-        self.tapes()
         return self
 
     @property
@@ -158,56 +142,16 @@ class Settings(CloudModelSettings):
     def gases(self) -> Gases:
         return Gases(co2=self.co2vmr, ch4=self.ch4vmr, n2o=self.n2ovmr, cfc11=self.f11vmr, cfc12=self.f12vmr)
 
-    def tapes(self) -> list[TapeSettings]:
-        """The tapes that hold any field."""
-        tapes = []
-        for number, frequency in enumerate(self.nhtfrq):
-            interval = frequency if frequency >= 0 else -frequency * 3600 // self.dtime
-            first, last = self.hist_first_step[number], self.hist_last_step[number]
-            if last and last < first:
-                raise ValueError(f"hist_last_step({number + 1})={last} lies before hist_first_step={first}")
-            if statistics := self._statistics(number, interval):
-                records, stride = self.mfilt[number], self.hist_lon_stride[number]
-                precision = "f8" if self.ndens[number] == 1 else "f4"
-                tapes.append(TapeSettings(number, statistics, interval, records, stride, first, last, precision))
-        return tapes
 
-    def _statistics(self, number: int, interval: int) -> dict[str, str]:
-        usual, key = self.avgflag_pertape[number], f"fincl{number + 1}"
-        statistics: dict[str, str] = {}
-        if number == 0:
-            excluded = [self._field_name("fexcl1", name) for name in self.fexcl1]
-            defaults = () if self.empty_htapes else DEFAULT_FIELDS[self.physics]
-            statistics = {name: usual for name in defaults if name not in excluded}
-        for entry in getattr(self, key):
-            name, _, statistic = entry.upper().partition(":")
-            if statistic.strip() not in ("", "A", "I", "X", "M"):
-                raise ValueError(f"{key}: in {entry!r} the letter after the colon must be A, I, X or M")
-            statistics[self._field_name(key, name)] = statistic.strip() or usual
-        return dict.fromkeys(statistics, "I") if interval == 1 else statistics
-
-    def _field_name(self, key: str, text: str) -> str:
-        name = text.strip().upper()
-        if name in FIELDS[self.physics]:
-            return name
-        if any(name in known for known in FIELDS.values()):
-            raise ValueError(f"{key}: a run with physics='{self.physics}' has no field {name}")
-        raise ValueError(f"{key}: unknown field {name!r}; the nearest is {_nearest(name, FIELDS[self.physics])}")
-
-
-def _nearest(name: str, known: Iterable[str]) -> str:
+def nearest(name: str, known: Iterable[str]) -> str:
     return get_close_matches(name, list(known), n=1, cutoff=0)[0]
 
 
 def _read_group(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MAX_NAMELIST_BYTES:
-            raise Refusal(f"{path} is larger than {MAX_NAMELIST_BYTES} bytes")
-        groups = read_groups(path.read_text(encoding="utf-8-sig"), path, may_repeat=False)
+        groups = read_groups(read_settings_text(path, MAX_NAMELIST_BYTES), path, may_repeat=False)
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise Refusal(f"{path}: not UTF-8 text; save it as UTF-8") from None
     names = [name for name, group in groups.items() if group or name == GROUP]
     if names != [GROUP]:
         raise Refusal(f"{path} must hold one group, &{GROUP}; it has {', '.join('&' + n for n in names) or 'none'}")
@@ -227,7 +171,7 @@ def read_settings(path: Path) -> Settings:
         if _SPCAM3_ONLY.fullmatch(key):
             raise Refusal(f"{path}: {key} is a key of SPCAM3 that the builtin host does not have; remove it")
         if key not in Settings.model_fields:
-            raise Refusal(f"{path}: unknown key {key}; the nearest is {_nearest(key, Settings.model_fields)}")
+            raise Refusal(f"{path}: unknown key {key}; the nearest is {nearest(key, Settings.model_fields)}")
     try:
         return Settings.model_validate(values, strict=True)
     except ValidationError as failure:

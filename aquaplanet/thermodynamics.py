@@ -4,9 +4,9 @@ The vapour pressures are Magnus fits, e = e0 exp(a (T - T0) / (T - b)), with the
 (Buck 1981 over water, Alduchov and Eskridge 1996 over ice).
 """
 
-from aquaplanet.kernels import formula
-from aquaplanet.lanes import Lanes, exp2, maximum
-from cam_mods.constants import GAS_CONSTANT_DRY, GAS_CONSTANT_VAPOUR
+from aquaplanet.simd.kernels import formula
+from aquaplanet.simd.lanes import Lanes, exp2, maximum
+from hybridcam.constants import GAS_CONSTANT_DRY, GAS_CONSTANT_VAPOUR
 
 MOLAR_MASS_RATIO = GAS_CONSTANT_DRY / GAS_CONSTANT_VAPOUR
 VIRTUAL_FACTOR = 1 / MOLAR_MASS_RATIO - 1

@@ -47,7 +47,7 @@ def write_run(folder: Path, edges: np.ndarray, nlat: int, nlon: int) -> Path:
 
 
 def report(per_configuration: int, folder: Path) -> None:
-    from cam_mods.constants import CLIMATES
+    from hybridcam.constants import CLIMATES
     from nn_tools.coupled import score_run
     from nn_tools.report import write_report
     from nn_tools.results import CoupledRun, NetworkResult, OfflineError, Study

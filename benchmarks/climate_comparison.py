@@ -12,7 +12,7 @@ import xarray as xr
 
 from aquaplanet.grid import Grid
 from benchmarks.climate_runs import SAME_START
-from cam_mods.constants import CLIMATES, LATENT_VAPORISATION, SECONDS_PER_DAY
+from hybridcam.constants import CLIMATES, LATENT_VAPORISATION, SECONDS_PER_DAY
 
 GRID = Grid(16, 32)
 AREA, LONG_AREA = GRID.weights / 2, Grid(24, 48).weights / 2

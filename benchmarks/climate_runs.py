@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from cam_mods.constants import CLIMATES
+from hybridcam.constants import CLIMATES
 
 # Same-start runs: their climate and crm_accel_factor.
 SAME_START = {"control": ("control", 1), "plus4k": ("plus4k", 1), "unaccelerated": ("control", 0)}

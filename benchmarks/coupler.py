@@ -14,7 +14,8 @@ import numpy as np
 from cam_mods.bundle import Bundle, Network, write_bundle
 from cam_mods.coupler import Coupler, find_blowup
 from cam_mods.layers import BatchNorm, Dense, Dropout, Layer
-from cam_mods.layout import VerticalGrid, compute_features, standard_layout
+from cam_mods.layout import compute_features, standard_layout
+from hybridcam.levels import VerticalGrid
 
 ROUNDS = 7
 RANDOM = np.random.default_rng(0)

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.analysis import measure
-from benchmarks.made_up_history import truth, write_history
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.layers import Dense
 from cam_mods.layout import compute_features, parse_layout, standard_layout
-from cam_mods.levels import CAM_LEVELS
+from hybridcam.levels import CAM_LEVELS
+from tools.made_up_history import truth, write_history
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from aquaplanet.dynamics.core import Dynamics
 from aquaplanet.grid import Grid
-from benchmarks.idealised_flows import DT, advance, moist_storms
+from tools.idealised_flows import DT, advance, moist_storms
 
 
 def main() -> None:

@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from aquaplanet.dynamics.core import Dynamics
 from aquaplanet.grid import Grid
-from benchmarks import idealised_flows as flows
-from benchmarks.idealised_flows import DT, advance, rms
-from cam_mods.constants import STEPS_PER_DAY
+from hybridcam.constants import STEPS_PER_DAY
+from tools import idealised_flows as flows
+from tools.idealised_flows import DT, advance, rms
 
 SPIN_UP_DAYS = 40
 

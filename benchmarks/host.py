@@ -22,11 +22,12 @@ import numpy as np
 
 from aquaplanet.grid import HYAI, HYBI
 from aquaplanet.plan import read_plan
-from aquaplanet.ranks import Worker, communicator
+from aquaplanet.ranks import Ranks, communicator
 from aquaplanet.run import Run
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.layers import Dense
-from cam_mods.layout import VerticalGrid, standard_layout
+from cam_mods.layout import standard_layout
+from hybridcam.levels import VerticalGrid
 
 HOST = [sys.executable, "-m", "aquaplanet"]
 TRAINING = "'NNTBSP','NNQBSP','NNVBSP','NNPSBSP','NNSHFBSP','NNLHFBSP','NNTASP','NNQASP','SOLIN','COSZRS','O3VMR'"
@@ -67,14 +68,14 @@ def time_calls(owner: Any, method: str, spent: Counter[str], label: str) -> None
     setattr(owner, method, timed)
 
 
-class RanksInTurn:
+class RanksInTurn(Ranks):
     """Runs the share of each rank in turn in this process, with messages pickled as mpi4py does, and times them."""
 
     def __init__(self, ranks: int, spent: Counter[str]) -> None:
-        self.ranks, self._spent = ranks, spent
-        self._workers = [Worker(None) for _ in range(ranks)]
+        self.size, self._spent = ranks, spent
+        self._workers = [Ranks(communicator()) for _ in range(ranks)]
 
-    def call(self, method: str, arguments: Any = lambda rank: ()) -> list[Any]:
+    def call(self, method: str | type, arguments: Any = lambda rank: ()) -> list[Any]:
         results, seconds = [], []
         for rank, worker in enumerate(self._workers):
             order = pickle.dumps(arguments(rank))
@@ -89,12 +90,12 @@ class RanksInTurn:
 def profile_steps(folder: Path, warm_up: int, steps: int, ranks: int) -> dict[str, float]:
     """CPU seconds per step in each part, the yardstick beside them, and the peak memory of a run with checkpoints."""
     spent: Counter[str] = Counter()
-    plan, worker = read_plan(folder), Worker(communicator()) if ranks == 1 else RanksInTurn(ranks, spent)
+    plan, worker = read_plan(folder), Ranks(communicator()) if ranks == 1 else RanksInTurn(ranks, spent)
     run = Run(plan, worker)
     time_calls(run, "advance", spent, "total")
     time_calls(run.model.dynamics, "step", spent, "dynamics")
     if ranks == 1:
-        time_calls(*((plan.network, "step") if plan.network else (worker, "call")), spent, "region")
+        time_calls(*((plan.region, "step") if plan.settings.nn_bundles else (worker, "call")), spent, "region")
     for _ in range(warm_up):
         run.advance()
     spent.clear()

@@ -19,12 +19,12 @@ from pathlib import Path
 
 import netCDF4
 
-from benchmarks.made_up_history import write_history
 from cam_mods.layout import standard_layout
-from cam_mods.levels import CAM_LEVELS
-from nn_tools.history_fields import RECIPES
+from hybridcam.levels import CAM_LEVELS
+from nn_tools.history.fields import RECIPES
 from nn_tools.samples import needed_variables
 from nn_tools.training_set import TrainingSet
+from tools.made_up_history import write_history
 
 SHAPE = (64, 128)
 RECORDS_PER_FILE = 22

@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
-from aquaplanet.radiation.fitting.columns import random_columns
 from aquaplanet.radiation.scheme import Radiation
 from benchmarks.yardstick import yardstick_seconds
+from tools.radiation_fit.columns import random_columns
 
 CLOUD_COLUMNS = 32
 CALLS_PER_STEP = 2

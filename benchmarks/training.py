@@ -16,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.made_up_history import write_history
 from nn_tools.search import SearchSpace, TrainingSettings
 from nn_tools.training import train_trial
 from nn_tools.training_set import TrainingSet, preprocess
+from tools.made_up_history import write_history
 
 SAMPLES = 45_000
 BATCH = 5000
@@ -45,7 +45,7 @@ def ours(dataset: TrainingSet, out: Path, batch_norm: bool, epochs: int) -> tupl
 
 
 def plain(dataset: TrainingSet, batch_norm: bool, epochs: int) -> float:
-    from nn_tools.framework import keras
+    from nn_tools.conversion.framework import keras
 
     layers = [keras.Input(REFERENCE_WIDTHS[:1])]
     for width in HIDDEN:
@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, choices=range(2, 6), default=3)
     epochs = parser.parse_args().epochs
     started = time.process_time()
-    from nn_tools import framework
+    from nn_tools.conversion import framework
 
     framework.tf.config.set_visible_devices([], "GPU")
     framework.start(threads=1)

@@ -3,18 +3,19 @@
 import ctypes
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cam_mods.errors import Refusal
-from cam_mods.files import Paths, members, published
+from cam_mods.bundle_files import Paths, members
 from cam_mods.layers import BatchNorm, Dense, Dropout, Layer, format_model, format_numbers
 from cam_mods.layout import Layout, read_features_file
 from cam_mods.library import Handle, call, call_checked, vocabulary
+from hybridcam.errors import Refusal
+from hybridcam.files import published, require_vacant
 
 _DENSE, _BATCHNORM = 1, 2  # as in hybrid_fkb.F90
 
@@ -47,8 +48,7 @@ def write_normalisation(folder: Path, input_mean: ArrayLike, input_scale: ArrayL
 def write_bundle(path: Path, bundle: Bundle) -> None:
     """Write a new bundle folder. It appears only once the core has read it back."""
     path = Path(path)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise Refusal(f"{path} already exists; choose another place for the bundle")
+    require_vacant(path)
     with published(path) as folder:
         folder.mkdir()
         (folder / "model.txt").write_text(format_model(bundle.layers))
@@ -60,7 +60,7 @@ def write_bundle(path: Path, bundle: Bundle) -> None:
         if bundle.provenance:
             (folder / "provenance.json").write_text(json.dumps(bundle.provenance, indent=2) + "\n")
         try:
-            Handle("bundle", folder, True)
+            Handle("bundle", folder)
         except Refusal as error:
             raise Refusal(f"{path} was not written: {str(error).removeprefix(f'{folder}/')}") from error
 
@@ -114,15 +114,19 @@ def _contents(bundle: Handle) -> tuple[list[Layer], list[Any]]:
     return [_layer(bundle, position + 1) for position in range(n_layers)], vectors
 
 
-def read_model(path: str | Path) -> list[Layer]:
-    """The layers of a lone model.txt."""
-    return _contents(Handle("bundle", path, False))[0]
-
-
 def read_bundle(path: str | Path) -> Bundle:
-    layers, (mean, scale, lowest, highest, output_scale) = _contents(Handle("bundle", _folder(path), True))
+    return replace(_as_bundle(Handle("bundle", _folder(path)), path), provenance=read_provenance(path))
+
+
+def read_normalisation(folder: Path, model_name: str, n_inputs: int, n_outputs: int) -> Bundle:
+    """A bundle without layers: the folder's normalisation and layout, checked against a model from elsewhere."""
+    return _as_bundle(Handle("bundle", folder, model_name, n_inputs, n_outputs, maker="normalisation"), folder)
+
+
+def _as_bundle(handle: Handle, path: str | Path) -> Bundle:
+    layers, (mean, scale, lowest, highest, output_scale) = _contents(handle)
     input_range = None if lowest is None else (lowest, highest)
-    return Bundle(layers, mean, scale, output_scale, read_layout(path), input_range, read_provenance(path))
+    return Bundle(layers, mean, scale, output_scale, read_layout(path), input_range)
 
 
 class Ensemble:
@@ -161,12 +165,8 @@ class Network:
         """Physical outputs (sample, output) for unnormalised inputs (sample, input)."""
         return self.evaluate(inputs)[0]
 
-    def share_out_of_range(self, inputs: ArrayLike) -> np.ndarray:
-        """For each sample, the share of its inputs that lie outside the training range."""
-        return self.evaluate(inputs)[1]
-
     def evaluate(self, inputs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The results of `predict` and `share_out_of_range`, from one pass."""
+        """The outputs, and for each sample the share of its inputs that lie outside the training range."""
         rows = np.ascontiguousarray(inputs, np.float32)
         if rows.ndim != 2 or rows.shape[1] != self.n_inputs:
             raise Refusal(f"{self._ensemble.paths[0]} takes rows of {self.n_inputs} inputs, not shape {rows.shape}")

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cam_mods.bundle import Ensemble
-from cam_mods.files import Paths
-from cam_mods.layout import Fields, VerticalGrid
+from cam_mods.bundle_files import Paths
+from cam_mods.layout import Fields
 from cam_mods.library import call, call_checked
+from hybridcam.levels import VerticalGrid
 
 _MEMORY = ("DT_PREV", "DQ_PREV")
 

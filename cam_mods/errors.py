@@ -1,5 +1,5 @@
-"""The one exception that every command shows as a plain message."""
+"""The exception that the Python API raises for bad input."""
 
+from hybridcam.errors import Refusal
 
-class Refusal(Exception):
-    """Bad input or an unmet requirement. The message names the file or setting and the cause."""
+__all__ = ["Refusal"]

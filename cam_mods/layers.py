@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
 
 # FKB itself takes any name but these for a sigmoid.
 FKB_ACTIVATIONS = ("linear", "relu", "leakyrelu", "sigmoid", "tanh", "gaussian", "step")

@@ -13,18 +13,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cam_mods.errors import Refusal
 from cam_mods.library import Handle, call, vocabulary
+from hybridcam.configurations import STANDARD_CONFIGURATIONS
+from hybridcam.errors import Refusal
+from hybridcam.levels import VerticalGrid
 
 FORMAT_VERSION = 1
-_SCALARS = "PS SOLIN SHFLX LHFLX"
-STANDARD_LAYOUTS = {
-    "sh": (f"T Q {_SCALARS}", "DT DQ"),
-    "rh": (f"T RH {_SCALARS}", "DT DQ"),
-    "ev": (f"T RH {_SCALARS} V O3VMR COSZRS", "DT DQ"),
-    "pt": (f"T RH DT_PREV DQ_PREV {_SCALARS}", "DT DQ"),
-    "standard175": (f"T RH:6-30 DT_PREV DQ_PREV:6-30 {_SCALARS} V O3VMR COSZRS", "DT DQ:6-30"),
-}
+Entries = str | Sequence[str]
 _ENTRY = re.compile(r"(\w{1,32})(?::(\d{1,4})(?:-(\d{1,4}))?)?(?::([a-z]\w{0,31}))?", re.ASCII | re.IGNORECASE)
 
 
@@ -34,39 +29,6 @@ def _variables() -> dict[str, list[str]]:
 
 def _is_profile(variable: str) -> bool:
     return "profile" in _variables().get(variable, ())
-
-
-@dataclass(frozen=True)
-class VerticalGrid:
-    """Hybrid levels: the pressure of an interface is p0*hyai + PS*hybi, top first."""
-
-    hyai: tuple[float, ...]
-    hybi: tuple[float, ...]
-    p0: float = 1e5
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "hyai", tuple(map(float, self.hyai)))
-        object.__setattr__(self, "hybi", tuple(map(float, self.hybi)))
-        object.__setattr__(self, "p0", float(self.p0))
-        if len(self.hyai) != len(self.hybi):
-            raise Refusal(f"the vertical grid has {len(self.hyai)} values of hyai but {len(self.hybi)} of hybi")
-
-    @property
-    def nlev(self) -> int:
-        return len(self.hyai) - 1
-
-    @property
-    def hyam(self) -> np.ndarray:
-        return np.add(self.hyai[1:], self.hyai[:-1]) / 2
-
-    @property
-    def hybm(self) -> np.ndarray:
-        return np.add(self.hybi[1:], self.hybi[:-1]) / 2
-
-    def matches(self, other: "VerticalGrid") -> bool:
-        """Whether the two are the same, given that either may have been stored in single precision."""
-        theirs = np.array([np.multiply(other.hyai, other.p0 / self.p0), other.hybi])
-        return self.nlev == other.nlev and np.allclose([self.hyai, self.hybi], theirs, rtol=0, atol=1e-6)
 
 
 @dataclass(frozen=True)
@@ -141,13 +103,6 @@ class Layout:
     def input_labels(self) -> list[str]:
         return [label for entry in self.inputs for label in entry.labels()]
 
-    def output_labels(self) -> list[str]:
-        return [label for entry in self.outputs for label in entry.labels()]
-
-    def input_slice(self, variable: str) -> slice | None:
-        """Where the first entry of this variable lies in the input vector."""
-        return next((place for entry, place in _placed(self.inputs) if entry.variable == variable), None)
-
     def output_slice(self, variable: str) -> slice | None:
         return next((place for entry, place in _placed(self.outputs) if entry.variable == variable), None)
 
@@ -189,7 +144,7 @@ def read_features_file(path: Path) -> Layout:
     return Layout(entries[:n_inputs], entries[n_inputs:], levels, "lagged" if lagged else "current")
 
 
-def _parse_entries(text: str | Sequence[str], grid: VerticalGrid) -> tuple[Entry, ...]:
+def _parse_entries(text: Entries, grid: VerticalGrid) -> tuple[Entry, ...]:
     entries = []
     for word in re.findall(r"[^\s,;]+", text if isinstance(text, str) else " ".join(text)):
         match = _ENTRY.fullmatch(word)
@@ -203,17 +158,27 @@ def _parse_entries(text: str | Sequence[str], grid: VerticalGrid) -> tuple[Entry
     return tuple(entries)
 
 
-def parse_layout(
-    inputs: str | Sequence[str], outputs: str | Sequence[str], grid: VerticalGrid, solin_timing: str = "current"
-) -> Layout:
+def parse_layout(inputs: Entries, outputs: Entries, grid: VerticalGrid, solin_timing: str = "current") -> Layout:
     """A layout from lists of VARIABLE[:FIRST-LAST][:TRANSFORM], such as "T, Q:6-30:rh, PS". RH is short for Q:rh."""
     return Layout(_parse_entries(inputs, grid), _parse_entries(outputs, grid), grid, solin_timing)
 
 
 def standard_layout(name: str, grid: VerticalGrid, solin_timing: str = "current") -> Layout:
-    if name.lower() not in STANDARD_LAYOUTS:
-        raise Refusal(f"unknown configuration {name!r}; choose from {', '.join(STANDARD_LAYOUTS)}")
-    return parse_layout(*STANDARD_LAYOUTS[name.lower()], grid, solin_timing)
+    if name.lower() not in STANDARD_CONFIGURATIONS:
+        raise Refusal(f"unknown configuration {name!r}; choose from {', '.join(STANDARD_CONFIGURATIONS)}")
+    return parse_layout(*STANDARD_CONFIGURATIONS[name.lower()], grid, solin_timing)
+
+
+def choose_layout(
+    config: str | None, inputs: Entries | None, outputs: Entries | None, grid: VerticalGrid, solin_timing: str
+) -> tuple[str, Layout]:
+    """The name and layout of a standard configuration, or of the user's own lists, which take precedence."""
+    name = (config or "rh").lower()
+    layout = standard_layout(name, grid, solin_timing)
+    if not inputs and not outputs:
+        return name, layout
+    usual_inputs, usual_outputs = STANDARD_CONFIGURATIONS[name]
+    return "custom", parse_layout(inputs or usual_inputs, outputs or usual_outputs, grid, solin_timing)
 
 
 class Fields:

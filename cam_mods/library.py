@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from cam_mods.errors import Refusal
-from cam_mods.files import cache_folder, published
+from hybridcam.errors import Refusal
+from hybridcam.files import cache_folder, published
 
 # In the order of compilation.
 _MODULES = ("text", "activations", "blas", "fkb", "layout", "features", "bundle", "network", "coupler")
@@ -100,9 +100,9 @@ def call_checked(routine: str, *arguments: Any) -> None:
 class Handle:
     """An object of the core (a layout, bundle or ensemble), which is freed with this one."""
 
-    def __init__(self, kind: str, *arguments: Any) -> None:
+    def __init__(self, kind: str, *arguments: Any, maker: str = "") -> None:
         self._as_parameter_ = ctypes.c_void_p()
-        message = _call_for_text(f"{kind}_new", ctypes.byref(self._as_parameter_), *arguments)
+        message = _call_for_text(f"{maker or kind}_new", ctypes.byref(self._as_parameter_), *arguments)
         weakref.finalize(self, call, f"{kind}_free", self._as_parameter_)
         if message:
             raise Refusal(message)

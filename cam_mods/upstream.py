@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from cam_mods.bundle import read_bundle
-from cam_mods.errors import Refusal
 from cam_mods.layers import FKB_ACTIVATIONS, Dense
 from cam_mods.layout import parse_layout
+from hybridcam.errors import Refusal
 
 _LEVELS = 30
 # The values of nn_in_out_vars, without the parts that all share, and the inputs that each stands for.

@@ -7,12 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from cam_mods.errors import Refusal
-from cam_mods.namelist_reader import Namelist
-from case_scripts.hosts import Host, host_of
-from case_scripts.processes import is_locked, locked
+from case_scripts.hosts import host_of
+from case_scripts.hosts.base import Host
+from case_scripts.namelist import merged, read_overrides, template
 from case_scripts.settings import CaseSettings
-from case_scripts.toml_files import read_toml, write_text
+from hybridcam.errors import Refusal
+from hybridcam.files import write_text
+from hybridcam.locks import is_locked, locked
+from hybridcam.namelist import GROUP, Namelist
+from hybridcam.settings import read_toml
 
 State = Literal["created", "running", "stopped", "completed", "crashed", "failed"]
 
@@ -61,14 +64,15 @@ class Case:
         write_text(self.folder / "case.toml", tomlkit.dumps(values))
 
     def overrides(self) -> Namelist:
-        from case_scripts.namelist import read_overrides
-
         return read_overrides(self.folder / "user_nl_cam")
 
-    def namelist(self) -> Namelist:
-        from case_scripts.namelist import generate
-
-        return generate(self.host, self.overrides())
+    def generated_namelist(self) -> Namelist:
+        """From this release's templates. A run that has begun keeps its own: see `cases.manifest.namelist_of`."""
+        settings = self.settings
+        names = ("common", settings.climate, settings.host, f"history_{settings.physics}")
+        initial = self.host.from_run_folder(settings.initial) if settings.initial else ""
+        own = {GROUP: {"caseid": settings.name, "ncdata": initial, "nelapse": settings.steps}}
+        return merged([*map(template, names), own, self.host.namelist(), self.overrides()])
 
     def history(self, tape: int) -> list[Path]:
         return sorted((self.folder / "run").glob(f"{self.settings.name}.cam2.h{tape}.*.nc"))

@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from cam_mods.errors import Refusal
-from case_scripts.processes import INTERRUPTED, Interrupted, describe
+from case_scripts.processes import INTERRUPTED, Interrupted
+from hybridcam.errors import Refusal, describe
 
 # In the order of the work. Each value is a module of case_scripts.commands.
 COMMANDS = {

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cam_mods.errors import Refusal
-from cam_mods.files import cache_folder
 from case_scripts.image import HOW_TO_GET, find_apptainer, find_builder
-from case_scripts.processes import describe
 from case_scripts.site import read_site, site_path
+from hybridcam.errors import Refusal, describe
+from hybridcam.files import cache_folder
 
 FROM_CONDA = "use ./run in a checkout, or install {} from conda-forge"
 

@@ -1,12 +1,11 @@
 """Building the Apptainer image from the Containerfile."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
-from cam_mods.errors import Refusal
-from cam_mods.files import published
+from hybridcam.errors import Refusal
+from hybridcam.files import published, require_vacant
 
 BUILDERS = ("buildah", "podman", "docker")
 CHECKOUT = Path(__file__).parent.parent
@@ -44,8 +43,7 @@ def build_commands(
 def build_image(
     out: Path, source: Path, builder: str | None, gpu: bool, base: str | None, certificates: Path | None, fast: bool
 ) -> None:
-    if os.path.lexists(out):
-        raise Refusal(f"{out} already exists, and is never overwritten; choose another name")
+    require_vacant(out, folder=False)
     if not (source / "Containerfile").is_file():
         raise Refusal(f"{source} has no Containerfile; give a checkout of hybridcam with --source")
     choices = (builder,) if builder else BUILDERS

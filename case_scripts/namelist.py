@@ -1,4 +1,4 @@
-"""Generating atm_in from the templates in namelists/, and reading the user's overrides."""
+"""The layers of atm_in: the templates in namelists/ and the user's overrides."""
 
 import re
 import shlex
@@ -10,10 +10,10 @@ from typing import Any
 import f90nml
 
 import namelists
-from cam_mods.errors import Refusal
-from cam_mods.namelist_reader import GROUP, Namelist, read_groups
-from case_scripts.hosts import Host
-from case_scripts.toml_files import read_settings_text, write_text
+from hybridcam.errors import Refusal
+from hybridcam.files import write_text
+from hybridcam.namelist import GROUP, Namelist, read_groups
+from hybridcam.settings import read_settings_text
 
 TEMPLATES = Path(namelists.__file__).parent
 
@@ -96,14 +96,6 @@ def merged(layers: Iterable[Namelist]) -> Namelist:
 def template(name: str) -> Namelist:
     path = TEMPLATES / f"{name}.nml"
     return read_groups(path.read_text(), path)
-
-
-def generate(host: Host, overrides: Namelist) -> Namelist:
-    settings = host.settings
-    names = ("common", settings.climate, settings.host, f"history_{settings.physics}")
-    initial = host.from_run_folder(settings.initial) if settings.initial else ""
-    case = {GROUP: {"caseid": settings.name, "ncdata": initial, "nelapse": settings.steps}}
-    return merged([*map(template, names), case, host.namelist(), overrides])
 
 
 def namelist_text(namelist: Namelist) -> str:

@@ -1,31 +1,19 @@
-"""Locks, stopping on request, and leaving no process behind."""
+"""Stopping on request, and leaving no process behind."""
 
 import ctypes
-import fcntl
 import os
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-
-from cam_mods.errors import Refusal
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 # The exit status of work that was asked to stop and can be resumed (EX_TEMPFAIL). Batch scripts requeue on it.
 INTERRUPTED = 75
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _PR_SET_PDEATHSIG = 1
 
 
 class Interrupted(BaseException):
     """The work stopped because it was asked to, and can be resumed. Like KeyboardInterrupt, it is no error."""
-
-
-def describe(error: Refusal | OSError) -> str:
-    if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror}"
-    return str(error)
 
 
 class StopRequest:
@@ -75,31 +63,3 @@ def end_with_parent(parent: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     if os.getppid() != parent:
         os._exit(1)
-
-
-def _take(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-@contextmanager
-def locked(path: Path, message: str, patience: float = 2) -> Iterator[int]:
-    """Hold the lock on a file, and yield its descriptor: a child that inherits it holds the lock until it ends too."""
-    with path.open("a") as file:
-        deadline = time.monotonic() + patience
-        while not _take(file.fileno(), fcntl.LOCK_EX):
-            if time.monotonic() > deadline:
-                raise Refusal(message)
-            time.sleep(0.1)
-        yield file.fileno()
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        with path.open() as file:
-            return not _take(file.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
-        return False

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cam_mods.errors import Refusal
-from cam_mods.namelist_reader import GROUP
 from case_scripts.case import Case
+from case_scripts.cases.manifest import namelist_of
 from case_scripts.hosts.builtin import PROGRAM
 from case_scripts.namelist import PER_TAPE, write_namelist
 from case_scripts.processes import end_with_parent
+from hybridcam.errors import Refusal
+from hybridcam.namelist import GROUP
 from nn_tools.diagnosis.crash import LEAD_UP_FIELDS, Crash
 
 _OUTPUT_KEYS = ("fincl", "fexcl", "hist_", "inithist", *PER_TAPE)
@@ -46,7 +47,7 @@ def _replay(
     progress: Callable[[int, int], None],
 ) -> None:
     """From the start, since a checkpoint holds only for the tapes that it was made with."""
-    keys = {key: value for key, value in case.namelist()[GROUP].items() if not key.startswith(_OUTPUT_KEYS)}
+    keys = {key: value for key, value in namelist_of(case)[GROUP].items() if not key.startswith(_OUTPUT_KEYS)}
     keys |= {
         "nn_bundles": [str(path) for path in bundles],
         "ncdata": str(case.folder / case.settings.initial) if case.settings.initial else "",

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cam_mods.constants import STEPS_PER_DAY, Climate
 from case_scripts.site import Launcher
-from nn_tools.settings_table import Table
+from hybridcam.constants import STEPS_PER_DAY, Climate, Physics
+from hybridcam.settings import Table
 
 MAX_STEPS = 100 * 365 * STEPS_PER_DAY
 
@@ -40,7 +40,7 @@ class CaseSettings(Table):
     name: str = Field(pattern=r"^[A-Za-z0-9_.+-]{1,32}$")  # CAM's caseid, which starts every history file's name
     host: HostName = "builtin"
     climate: Climate
-    physics: Literal["sp", "nn"]
+    physics: Physics
     grid: Grid = "64x128"
     steps: int = Field(gt=0, le=MAX_STEPS)
     ranks: int = Field(default=1, gt=0)

@@ -8,10 +8,9 @@ from typing import Annotated
 from platformdirs import user_config_path
 from pydantic import AfterValidator, Field
 
-from cam_mods.errors import Refusal
 from case_scripts.processes import usable_cores
-from case_scripts.toml_files import read_toml
-from nn_tools.settings_table import Table
+from hybridcam.errors import Refusal
+from hybridcam.settings import Table, read_toml
 
 
 def _one_word(text: str) -> str:

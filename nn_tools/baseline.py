@@ -6,10 +6,12 @@ import numpy as np
 
 from cam_mods.bundle import write_bundle
 from cam_mods.layers import Dense
-from nn_tools.rows import in_order
-from nn_tools.scaling import Scaling
-from nn_tools.training_set import Progress, TrainingSet, require_vacant
-from nn_tools.trials import Trial, read_trial
+from hybridcam.files import require_vacant
+from hybridcam.progress import Progress
+from nn_tools.training.outcomes import Trial, read_trial
+from nn_tools.training.scaling import Scaling
+from nn_tools.training_set import TrainingSet
+from nn_tools.training_set.row_files import in_order
 
 _ROWS_PER_PIECE = 4096
 

@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cam_mods.errors import Refusal
+from hybridcam.configurations import PAPER_CONFIGURATIONS
+from hybridcam.formats import Format
 
-SCORE_FORMAT = 1
+SCORE_FORMAT = Format("score")
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,12 @@ class CoupledScore:
         return [*(method if self.windows else []), *self.notes]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": SCORE_FORMAT, **asdict(self)}
+        return SCORE_FORMAT.stamped(asdict(self))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "CoupledScore":
-        values = dict(stored)
-        if (version := values.pop("format", None)) != SCORE_FORMAT:
-            raise Refusal(f"a stored score has format {version}, but this version reads format {SCORE_FORMAT}")
+        values = SCORE_FORMAT.upgraded(stored, "a stored score")
+        del values["format"]
         return cls(**values)
 
 
@@ -107,7 +107,7 @@ class Study:
     def configurations(self) -> list[str]:
         """The paper's four in its order, then any others."""
         present = dict.fromkeys(network.configuration for network in self.networks)
-        return list(dict.fromkeys([*(name for name in ("sh", "rh", "ev", "pt") if name in present), *present]))
+        return list(dict.fromkeys([*(name for name in PAPER_CONFIGURATIONS if name in present), *present]))
 
     def networks_of(self, configuration: str) -> list[NetworkResult]:
         return [network for network in self.networks if network.configuration == configuration]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cam_mods.constants import STEP_SECONDS, STEPS_PER_DAY
-from cam_mods.errors import Refusal
-from cam_mods.layout import Layout, VerticalGrid
+from cam_mods.layout import Layout
+from hybridcam.constants import STEP_SECONDS, STEPS_PER_DAY
+from hybridcam.errors import Refusal
 from nn_tools.history import HistoryFile, history_paths
-from nn_tools.history_fields import QUANTITIES, RECIPES, Recipe, generation, require_field
+from nn_tools.history.fields import QUANTITIES, RECIPES, Recipe, generation, require_field
 
 Columns = dict[str, np.ndarray]
 
@@ -92,7 +92,7 @@ class History:
         for other in self._files[1:]:
             _require_alike(first, other)
         self.grid, self.solin_timing, self.generation = first.grid, first.solin_timing, first.generation
-        self.levels = VerticalGrid(tuple(self.grid.hyai), tuple(self.grid.hybi), self.grid.p0)
+        self.levels = self.grid.levels
         self.name = str(first.path) + (f" and {len(self._files) - 1} more" if len(self._files) > 1 else "")
         self.notes: list[str] = []
         self._recipes = RECIPES[self.generation]
@@ -219,7 +219,7 @@ def _adjacent(records: Iterable[Record], most: int) -> Iterator[list[Record]]:
 
 def _require_alike(first: _Summary, other: _Summary) -> None:
     differences = {
-        "vertical levels": not first.grid.same_levels(other.grid),
+        "vertical levels": not first.grid.levels.matches(other.grid.levels),
         "latitudes or longitudes": not first.grid.same_columns(other.grid),
         "generations of variable names, whose tendencies mean different things": first.generation != other.generation,
         "timings of SOLIN, as they come from different hosts": first.solin_timing != other.solin_timing,

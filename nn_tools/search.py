@@ -2,11 +2,12 @@
 
 import math
 import random
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from nn_tools.settings_table import Table
+from hybridcam.formats import changes
+from hybridcam.settings import Table
 
 OptimizerName = Literal["rmsprop", "adam", "radam", "qhadam"]
 
@@ -22,7 +23,6 @@ _Depth = Annotated[int, Field(ge=1, le=64)]
 _Width = Annotated[int, Field(ge=1, le=4096)]
 _Fraction = Annotated[float, Field(ge=0, lt=1)]
 _Positive = Annotated[float, Field(gt=0)]
-_OffAtZero = Annotated[float, Field(ge=0, exclude_if=lambda value: value == 0)]  # recorded only where it is used
 
 
 class SearchSpace(Table):
@@ -38,7 +38,7 @@ class SearchSpace(Table):
 
 
 class TrainingSettings(Table):
-    """The defaults are those with which the paper's networks were trained."""
+    """The defaults are those with which the paper's networks were trained, except for `output_layer`."""
 
     seed: NonNegativeInt = 0
     epochs: PositiveInt = 100
@@ -49,9 +49,9 @@ class TrainingSettings(Table):
     max_operations: _Positive | None = None  # floating-point operations in a trial, at 6 per weight and sample
     schedule: Literal["constant", "cosine"] = "constant"
     loss: Literal["mse", "mae"] = "mse"
-    input_noise: _OffAtZero = 0.0  # standard deviation of the noise added to normalised inputs
-    precipitation_penalty: _OffAtZero = 0.0  # weight of nn_tools.water_budget's deficit in the loss
-    members: Annotated[int, Field(ge=1, le=64, exclude_if=lambda count: count == 1)] = 1  # they share the budget
+    input_noise: NonNegativeFloat = 0.0  # standard deviation of the noise added to normalised inputs
+    precipitation_penalty: NonNegativeFloat = 0.0  # weight of nn_tools.water_budget's deficit in the loss
+    members: Annotated[int, Field(ge=1, le=64)] = 1  # they share the budget
     output_layer: Literal["standardised", "plain"] = "standardised"  # see nn_tools.scaling
     space: SearchSpace = SearchSpace()
 
@@ -91,7 +91,14 @@ class Budget(NamedTuple):
 
 
 PAPER_SPACE = SearchSpace()
-PAPER_SETTINGS = TrainingSettings()
+DEFAULT_SETTINGS = TrainingSettings()
+
+
+def trial_changes(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:
+    """What differs between the identities of two trials: their number, data or single settings."""
+    before = {key: stored.get(key) for key in present}
+    keys = changes(before, present, {"settings": DEFAULT_SETTINGS.model_dump(mode="json")})
+    return list(dict.fromkeys(key.removeprefix("settings.").partition(".")[0] for key in keys))
 
 
 def draw_trial(number: int, seed: int = 0, space: SearchSpace = PAPER_SPACE) -> Hyperparameters:

@@ -1,1 +1,1 @@
-"""What makes shipped data. No user needs these, and the wheel leaves them out."""
+"""What makes shipped data, and the inputs that tests and benchmarks share. The wheel leaves it out."""

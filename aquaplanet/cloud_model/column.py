@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from aquaplanet.cloud_model.state import HOST_HUMIDITY, HOST_TEMPERATURE, INTERFACE_PRESSURE, LEVELS
-from aquaplanet.kernels import kernel, subkernel
-from aquaplanet.lanes import LaneArray, as_lanes, exp, lane_zeros, log, where
+from aquaplanet.simd.kernels import kernel, subkernel
+from aquaplanet.simd.lanes import LaneArray, as_lanes, exp, lane_zeros, log, where
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
-from cam_mods.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY
+from hybridcam.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY
 
 SPONGE_SHARE = 0.3  # of the domain's depth
 SPONGE_TIME_TOP = 120.0  # s
@@ -29,9 +29,9 @@ class Column(NamedTuple):
 
 @subkernel
 def hydrostatic_column(host: LaneArray) -> Column:
-    rows = as_lanes(lane_zeros((8, LEVELS + 1)))
-    column = Column(rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6])
-    depth = rows[7]  # of a layer's centre below the top layer's
+    mass, thickness, sponge, density, volume, inverse_spacing, energy_step = as_lanes(lane_zeros((7, LEVELS + 1)))
+    column = Column(mass, thickness, sponge, density, volume, inverse_spacing, energy_step)
+    depth = as_lanes(lane_zeros((LEVELS,)))  # of a layer's centre below the top layer's
     for k in range(LEVELS):
         top, bottom = host[INTERFACE_PRESSURE, k], host[INTERFACE_PRESSURE, k + 1]
         virtual_temperature = host[HOST_TEMPERATURE, k] * (1 + VIRTUAL_FACTOR * host[HOST_HUMIDITY, k])

@@ -5,8 +5,8 @@ This acts on non-precipitating water and its static energy, so precipitating wat
 """
 
 from aquaplanet.cloud_model.state import ENERGY, HEATING, LEVELS, MEAN_ENERGY, MEAN_WATER, MOISTENING, WATER
-from aquaplanet.kernels import subkernel
-from aquaplanet.lanes import LaneArray, Lanes, any_lane, broadcast, maximum, minimum, where
+from aquaplanet.simd.kernels import subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, any_lane, broadcast, maximum, minimum, where
 
 
 @subkernel

@@ -6,10 +6,10 @@ The constants are SPCAM3's. The slope of a species' size distribution is lambda 
 import math
 from typing import NamedTuple
 
-from aquaplanet.kernels import formula
-from aquaplanet.lanes import Lanes, clip, exp, log, maximum, sqrt
+from aquaplanet.simd.kernels import formula
+from aquaplanet.simd.lanes import Lanes, clip, exp, log, maximum, sqrt
 from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water
-from cam_mods.constants import FREEZING_POINT, GAS_CONSTANT_VAPOUR, LATENT_FUSION, LATENT_VAPORISATION
+from hybridcam.constants import FREEZING_POINT, GAS_CONSTANT_VAPOUR, LATENT_FUSION, LATENT_VAPORISATION
 
 SEA_LEVEL_DENSITY = 1.29  # kg/m3, at which the fall speeds hold
 

@@ -21,8 +21,8 @@ from aquaplanet.cloud_model.state import (
     WARMTH,
     WATER,
 )
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import (
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import (
     LaneArray,
     Lanes,
     any_lane,
@@ -38,7 +38,7 @@ from aquaplanet.lanes import (
     where,
 )
 from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water, specific_humidity
-from cam_mods.constants import HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION
+from hybridcam.constants import HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION
 
 SUBLIMATION = (LATENT_VAPORISATION + LATENT_FUSION) / HEAT_CAPACITY_DRY  # K per kg/kg
 FUSION = LATENT_FUSION / HEAT_CAPACITY_DRY
@@ -147,7 +147,7 @@ def microphysics(
     its frozen part (kg/m2).
     """
     nx = state.shape[2]
-    saturated, falling_precipitation, falling_ice, falling_heat = rows[0], rows[1], rows[2], rows[3]
+    saturated, falling_precipitation, falling_ice, falling_heat = rows[:4]
     for i in range(nx):
         falling_precipitation[i] = falling_ice[i] = falling_heat[i] = 0.0
     for k in range(LEVELS):

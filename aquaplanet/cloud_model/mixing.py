@@ -18,10 +18,10 @@ from aquaplanet.cloud_model.state import (
     WATER,
     WIND,
 )
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, any_lane, clip, maximum, minimum, sqrt, where
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, any_lane, clip, maximum, minimum, sqrt, where
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
-from cam_mods.constants import GRAVITY
+from hybridcam.constants import GRAVITY
 
 SMAGORINSKY = 0.15
 _CK = 0.1
@@ -53,7 +53,7 @@ def buoyancy_and_mixing(
     """Set the buoyancy (m/s2) and diffusivity (m2/s) at cell centres. The host mixes by the mean wind's own shear."""
     u, descent = state[WIND], state[DESCENT]
     nx = u.shape[1]
-    shear_top, shear_bottom = rows[0], rows[1]  # squared, at corners
+    shear_top, shear_bottom = rows[:2]  # squared, at corners
     for i in range(nx):
         shear_top[i] = 0.0
     for k in range(LEVELS):

@@ -8,8 +8,8 @@ wavenumber k and intrinsic frequency f grows at the rate f k U dt / 4, by a fact
 from aquaplanet.cloud_model.column import Column
 from aquaplanet.cloud_model.mixing import horizontal_enhancement
 from aquaplanet.cloud_model.state import DESCENT, HOST_CROSSWIND, LEVELS, WIND
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, broadcast, maximum, sqrt
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, broadcast, maximum, sqrt
 
 DRAG_COEFFICIENT = 1.3e-3  # of the sea, on departures from the mean wind; the host applies the mean stress
 
@@ -47,8 +47,7 @@ def accelerate_flow(
     u, descent = state[WIND], state[DESCENT]
     nx = u.shape[1]
     # Fluxes of u and of w: sideways, through the top of their cells, and through the bottom.
-    u_side, u_top, u_bottom, w_side, w_top, w_bottom = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
-    face_buoyancy = rows[6]  # twice its value
+    u_side, u_top, u_bottom, w_side, w_top, w_bottom, face_buoyancy = rows[:7]  # the last is twice its value
     for i in range(nx):
         u_top[i] = 0.0
         w = descent[1, i] * column.face_volume[1]

@@ -8,8 +8,8 @@ import numpy as np
 
 from aquaplanet.cloud_model.column import Column
 from aquaplanet.cloud_model.state import DESCENT, LEVELS, WIND
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, broadcast, maximum
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, broadcast, maximum
 
 
 def fourier_modes(nx: int, dx: float) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +65,8 @@ def project(
 ) -> None:
     """Remove the divergent part of the flow: u -= d(phi)/dx, and the mass flux follows from continuity."""
     u, descent = state[WIND], state[DESCENT]
-    row, folded, forward, inverse = rows[0], rows[1], matrices[0], matrices[1]
+    row, folded = rows[:2]
+    forward, inverse = matrices
     nx = u.shape[1]
     half, quarter = nx // 2, nx // 4
     for k in range(LEVELS):

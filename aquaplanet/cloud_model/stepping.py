@@ -30,8 +30,8 @@ from aquaplanet.cloud_model.state import (
     WATER,
 )
 from aquaplanet.cloud_model.transport import transport
-from aquaplanet.kernels import kernel, subkernel
-from aquaplanet.lanes import (
+from aquaplanet.simd.kernels import kernel, subkernel
+from aquaplanet.simd.lanes import (
     LaneArray,
     Lanes,
     any_lane,
@@ -48,7 +48,10 @@ from aquaplanet.lanes import (
 COURANT_LIMIT = 0.7  # third-order Adams-Bashforth is stable to 0.72
 MOST_SUBSTEPS = 16
 SAMPLE_INTERVAL = 4  # steps between the samples that radiation sees
-WORK_FIELDS = 9 + STATE_FIELDS
+
+# Fields of the work array. Each of the first two holds an earlier step's tendencies of both winds.
+_LAST, _EARLIER, _BUOYANCY, _DIFFUSIVITY, _INVERSE_PIVOT, _SPECTRUM, _ROWS, _SET_ASIDE = 0, 2, 4, 5, 6, 7, 8, 9
+WORK_FIELDS = _SET_ASIDE + STATE_FIELDS
 
 # Rows of the totals that `advance` returns.
 SURFACE_WATER = 0  # kg/m2
@@ -131,10 +134,11 @@ def advance(
     work = as_lanes(work_array)
     nx, groups = state.shape[2], heating.shape[1]
     group = np.arange(nx) * groups // nx
-    last, earlier, set_aside = work[0:2], work[2:4], work[9:]
-    buoyancy, diffusivity, inverse_pivot, spectrum, rows = work[4], work[5], work[6], work[7], work[8]
-    profiles = as_lanes(lane_zeros((4, LEVELS + 1)))
-    level_means, mean_wind, wind_forcing = profiles[0:2], profiles[2], profiles[3]
+    last, earlier, set_aside = work[_LAST:_EARLIER], work[_EARLIER:_BUOYANCY], work[_SET_ASIDE:]
+    buoyancy, diffusivity, inverse_pivot = work[_BUOYANCY], work[_DIFFUSIVITY], work[_INVERSE_PIVOT]
+    spectrum, rows = work[_SPECTRUM], work[_ROWS]
+    level_means = as_lanes(lane_zeros((2, LEVELS + 1)))
+    mean_wind, wind_forcing = as_lanes(lane_zeros((2, LEVELS + 1)))
     totals_array = lane_zeros((TOTALS,))
     totals = as_lanes(totals_array)
 
@@ -142,7 +146,7 @@ def advance(
     saturation, rates = tabulate(host, column)
     factorise(column, eigenvalues, inverse_pivot)
     zero = broadcast(0.0)
-    _rescale(work[0:4], 0, zero)
+    _rescale(work[_LAST:_BUOYANCY], 0, zero)
     _rescale(seen, seen.shape[1] - LEVELS, zero)
     courant_rate = survey_flow(state, column, dx, mean_wind)
     remaining = broadcast(duration / acceleration)

@@ -9,8 +9,8 @@ compresses the air (Easter 1993), so the pair is conservative and keeps a unifor
 from aquaplanet.cloud_model.column import Column
 from aquaplanet.cloud_model.mixing import horizontal_enhancement
 from aquaplanet.cloud_model.state import DESCENT, ENERGY, LEVELS, SCALARS, WIND
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, clip, maximum, minimum, where
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, clip, maximum, minimum, where
 
 _ROOM = 0.25  # the share of a layer that the Courant limit and diffusion leave for the vertical correction
 
@@ -31,9 +31,8 @@ def _sweep_sideways(
     u = state[WIND]
     nx = u.shape[1]
     courant = dt * (1 / dx)
-    from_west, from_east, antidiffusion = rows[0], rows[1], rows[2]  # on east faces
-    half_air, inverse_air = rows[3], rows[4]  # in a cell after the sweep; each face may use half of the cell's room
-    upwind, room_above, room_below = rows[5], rows[6], rows[7]
+    # The first three are on east faces. The air is a cell's after the sweep; each face may use half of the cell's room.
+    from_west, from_east, antidiffusion, half_air, inverse_air, upwind, room_above, room_below = rows[:8]
     for k in range(LEVELS):
         conductance = horizontal_enhancement(column.thickness[k], dx) * courant * (0.5 / dx)
         for i in range(nx):

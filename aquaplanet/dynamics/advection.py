@@ -10,11 +10,11 @@ with V = (u, v, d eta/dt). A first guess from the wind at the arrival alone is c
 import numpy as np
 
 from aquaplanet.dynamics.interpolation import Interpolator
-from aquaplanet.dynamics.layout import SLOTS, SURFACE, aligned_zeros, block_start, blocks, load, store
+from aquaplanet.dynamics.slots import SLOTS, SURFACE, aligned_zeros, block_start, blocks, load, store
 from aquaplanet.grid import Grid
-from aquaplanet.kernels import formula, kernel
-from aquaplanet.lanes import Lanes, clip, maximum, minimum, sqrt, where
-from cam_mods.constants import EARTH_RADIUS
+from aquaplanet.simd.kernels import formula, kernel
+from aquaplanet.simd.lanes import Lanes, clip, maximum, minimum, sqrt, where
+from hybridcam.constants import EARTH_RADIUS
 
 MAX_SPEED = 400.0  # m/s; a faster wind component moves air at this speed
 
@@ -40,17 +40,20 @@ class Advection:
     def trace(self, wind: np.ndarray, extrapolated: np.ndarray) -> None:
         """Find the departure points from V(t) and 2 V(t) - V(t - dt). Overwrites the latter."""
         self._follow(wind, self._dt)
-        self._interpolator.set_fields(extrapolated[0], extrapolated[1], extrapolated[2], extrapolated[2])
+        u, v, eta_rate = extrapolated
+        self._interpolator.set_fields(u, v, eta_rate, eta_rate)
         self._interpolator.linear(self._offsets, self._fetched)
         _arrive(self._fetched, self._turn, wind, 1.0, extrapolated)
         self._follow(extrapolated, self._dt / 2)
 
     def carry(self, fields: np.ndarray, tracer: np.ndarray, sources: np.ndarray, duration: float) -> np.ndarray:
         """Move `fields` (u, v and a scalar) in place and add duration * sources on arrival. Returns the tracer."""
-        self._interpolator.set_fields(fields[0], fields[1], fields[2], tracer)
+        u, v, scalar = fields
+        self._interpolator.set_fields(u, v, scalar, tracer)
         self._interpolator.cubic(self._offsets, self._fetched)
         _arrive(self._fetched, self._turn, sources, duration, fields)
-        return self._fetched[3, : len(tracer)]
+        *_, carried = self._fetched
+        return carried[: len(tracer)]
 
     def _follow(self, wind: np.ndarray, duration: float) -> None:
         _departures(wind, duration, self._max_distance, self._sines, self._cosines, self._offsets, self._turn)

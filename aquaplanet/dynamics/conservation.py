@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from aquaplanet.dynamics.explicit import BASE_TEMPERATURE, layer_thickness
-from aquaplanet.dynamics.layout import block_start, blocks, load, store
+from aquaplanet.dynamics.slots import block_start, blocks, load, store
 from aquaplanet.dynamics.state import Atmosphere
 from aquaplanet.grid import HYAM, HYBM, LEVELS, Grid
-from aquaplanet.kernels import formula, kernel
-from aquaplanet.lanes import Lanes, maximum, minimum
-from cam_mods.constants import HEAT_CAPACITY_DRY
+from aquaplanet.simd.kernels import formula, kernel
+from aquaplanet.simd.lanes import Lanes, maximum, minimum
+from hybridcam.constants import HEAT_CAPACITY_DRY
 
 _ETA = (HYAM + HYBM).astype(np.float32)
 
@@ -57,7 +57,8 @@ class Fixer:
 
     def _totals(self, fields: tuple[np.ndarray, ...], base: float, old: np.ndarray, pressure: np.ndarray) -> Totals:
         columns = _integrate(fields, base, old, pressure)
-        columns[1] += self._surface_geopotential * pressure
+        _, column_energy, _ = columns
+        column_energy += self._surface_geopotential * pressure
         water, energy, adjustable = self._grid.global_mean(columns)
         mass = float(self._grid.global_mean(pressure))
         return Totals(mass, water, energy / (mass - self._top_pressure), adjustable)

@@ -6,11 +6,11 @@ from aquaplanet.dynamics.advection import Advection
 from aquaplanet.dynamics.conservation import Fixer, Repairs
 from aquaplanet.dynamics.explicit import NONLINEAR, POTENTIAL, TERMS, WIND, ExplicitTerms
 from aquaplanet.dynamics.implicit import ImplicitSolver
-from aquaplanet.dynamics.layout import SLOTS, SURFACE, aligned_zeros
+from aquaplanet.dynamics.slots import SLOTS, SURFACE, aligned_zeros
 from aquaplanet.dynamics.state import Atmosphere
 from aquaplanet.dynamics.transforms import Transform
 from aquaplanet.grid import LEVELS, Grid
-from cam_mods.constants import EARTH_RADIUS, REFERENCE_PRESSURE
+from hybridcam.constants import EARTH_RADIUS, REFERENCE_PRESSURE
 
 OFF_CENTRING = 0.2  # as in CAM3's semi-Lagrangian core; damps gravity waves
 SPONGE_DIFFUSIVITY = 2.5e5 * np.sqrt(2) ** np.array([3, 2, 1, 0])  # m2/s on the top levels, as in CAM3's Eulerian core

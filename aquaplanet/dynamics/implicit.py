@@ -10,12 +10,12 @@ force links vorticity and divergence of neighbouring degrees, which leaves two t
 
 import numpy as np
 
-from aquaplanet.dynamics.layout import SLOTS, SURFACE, aligned_zeros, load, store
+from aquaplanet.dynamics.slots import SLOTS, SURFACE, aligned_zeros, load, store
 from aquaplanet.dynamics.transforms import Transform
 from aquaplanet.grid import HYAI, HYAM, HYBI, HYBM, LEVELS
-from aquaplanet.kernels import formula, kernel
-from aquaplanet.lanes import WIDTH, Lanes, broadcast
-from cam_mods.constants import EARTH_ROTATION, GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY, REFERENCE_PRESSURE
+from aquaplanet.simd.kernels import formula, kernel
+from aquaplanet.simd.lanes import WIDTH, Lanes, broadcast
+from hybridcam.constants import EARTH_ROTATION, GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY, REFERENCE_PRESSURE
 
 # A two-time-level scheme is stable only if the reference is warmer than the air.
 REFERENCE_TEMPERATURE = 350.0

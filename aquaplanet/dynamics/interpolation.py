@@ -8,7 +8,7 @@ overshoots. The surface slot is interpolated in the horizontal only.
 
 import numpy as np
 
-from aquaplanet.dynamics.layout import (
+from aquaplanet.dynamics.slots import (
     SURFACE,
     aligned_zeros,
     block_start,
@@ -19,8 +19,8 @@ from aquaplanet.dynamics.layout import (
     store,
 )
 from aquaplanet.grid import HYAM, HYBM, LEVELS, Grid
-from aquaplanet.kernels import formula, kernel
-from aquaplanet.lanes import WIDTH, Lanes, broadcast, clip, floor, maximum, minimum, where
+from aquaplanet.simd.kernels import formula, kernel
+from aquaplanet.simd.lanes import WIDTH, Lanes, broadcast, clip, floor, maximum, minimum, where
 
 MAX_LEVELS_CROSSED = 4
 _PLANES = LEVELS + 5  # ghost, levels, ghost, surface, and two of zeros to complete the surface's stencil

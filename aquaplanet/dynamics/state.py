@@ -4,6 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aquaplanet.fields import PROFILE, SURFACE, Field
+
+# The attribute of Atmosphere that each of CAM's variables holds
+STATE_NAMES = {"U": "u", "V": "v", "T": "temperature", "Q": "humidity", "PS": "surface_pressure"}
+OUTPUTS = {
+    "T": Field(PROFILE, "K", "Temperature"),
+    "Q": Field(PROFILE, "kg/kg", "Specific humidity"),
+    "U": Field(PROFILE, "m/s", "Zonal wind"),
+    "V": Field(PROFILE, "m/s", "Meridional wind"),
+    "OMEGA": Field(PROFILE, "Pa/s", "Vertical pressure velocity"),
+    "PS": Field(SURFACE, "Pa", "Surface pressure"),
+    "TMQ": Field(SURFACE, "kg/m2", "Column water vapour"),
+}
+
 
 @dataclass
 class Atmosphere:

@@ -10,11 +10,11 @@ So a field is folded into four quarters, one for each parity of m and n, which h
 
 import numpy as np
 
-from aquaplanet.dynamics.layout import SLOTS, aligned_zeros, load, store
+from aquaplanet.dynamics.slots import SLOTS, aligned_zeros, load, store
 from aquaplanet.grid import Grid
-from aquaplanet.kernels import kernel
-from aquaplanet.lanes import WIDTH
-from cam_mods.constants import EARTH_RADIUS
+from aquaplanet.simd.kernels import kernel
+from aquaplanet.simd.lanes import WIDTH
+from hybridcam.constants import EARTH_RADIUS
 
 _BAND = 8  # pairs of orders in one batch of products, which skips the degrees below its first order
 
@@ -164,15 +164,16 @@ def _unfold(folded: np.ndarray, field: np.ndarray) -> None:
 def _differentiate(factors: np.ndarray, a: np.ndarray, b: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
     """first = Z b + M a and second = Z a - M b, for a zonal derivative Z and a meridional one M.
 
-    Z x = i factors[0] x(n) and M x = factors[1] x(n-1) + factors[2] x(n+1).
+    Z x = i of_same x(n) and M x = of_lower x(n-1) + of_upper x(n+1).
     """
-    orders, degrees = factors.shape[1:]
+    of_same, of_lower, of_upper = factors
+    orders, degrees = of_same.shape
     for m in range(orders):
         for n in range(m, degrees - 1):
             lower, upper = max(n - 1, m), n + 1
-            below, above = factors[1, m, n], factors[2, m, n]
+            below, above = of_lower[m, n], of_upper[m, n]
             for part in range(2):
-                zonal = factors[0, m, n] if part else -factors[0, m, n]
+                zonal = of_same[m, n] if part else -of_same[m, n]
                 for k in range(0, SLOTS, WIDTH):
                     along_a = below * load(a, (m, lower, part, k)) + above * load(a, (m, upper, part, k))
                     along_b = below * load(b, (m, lower, part, k)) + above * load(b, (m, upper, part, k))

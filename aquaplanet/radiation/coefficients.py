@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cam_mods.errors import Refusal
-from cam_mods.files import published
+from hybridcam.files import published
+from hybridcam.formats import Format
 
-FORMAT = 1
+FORMAT = Format("coefficient")
 PACKAGED_FILE = Path(__file__).with_name("coefficients.json")
 # Pa. Two knots are the levels on either side of 96 hPa, where RRTMG changes from one set of tables to another.
 PRESSURE_KNOTS = (1e2, 6e2, 2.5e3, 8.8e3, 1.03e4, 2.2e4, 5e4, 1e5)
@@ -43,9 +43,7 @@ POINT = np.dtype(
 @cache
 def read_tables(path: Path = PACKAGED_FILE) -> tuple[np.ndarray, np.ndarray]:
     """The longwave and shortwave tables."""
-    stored = json.loads(path.read_text())
-    if stored["format"] != FORMAT:
-        raise Refusal(f"{path} has format {stored['format']}, but this version reads format {FORMAT}")
+    stored = FORMAT.read(path)
     return table_from(stored["longwave"]), table_from(stored["shortwave"])
 
 
@@ -67,4 +65,4 @@ def write_tables(path: Path, longwave: np.ndarray, shortwave: np.ndarray) -> Non
 
     first, second = (",\n".join(map(line, table)) for table in (longwave, shortwave))
     with published(path) as scratch:
-        scratch.write_text(f'{{"format": {FORMAT},\n"longwave": [\n{first}],\n"shortwave": [\n{second}]}}\n')
+        scratch.write_text(f'{{"format": {FORMAT.version},\n"longwave": [\n{first}],\n"shortwave": [\n{second}]}}\n')

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
 
 OZONE_MASS_PER_VOLUME = 47.9982 / 28.9644
 SPCAM3_AMOUNTS = (355e-6, 1.714e-6, 0.311e-6, 0.280e-9, 0.503e-9)

@@ -9,10 +9,10 @@ where B is the black-body flux at the layer's temperature and B_face that at the
 
 import numpy as np
 
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, minimum
 from aquaplanet.radiation.optics import UPPER_SHARE, VAPOUR, WARMTH, absorption_depth, attenuation, warmth_of
-from cam_mods.constants import STEFAN_BOLTZMANN
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, minimum
+from hybridcam.constants import STEFAN_BOLTZMANN
 
 DIFFUSIVITY = 1.66
 

@@ -6,11 +6,11 @@ level, as in CAM3. What depends only on pressure is worked out once for all the 
 
 import numpy as np
 
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, clip, exp, log, maximum, sqrt
 from aquaplanet.radiation.coefficients import PRESSURE_KNOTS
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, clip, exp, log, maximum, sqrt
 from aquaplanet.thermodynamics import MOLAR_MASS_RATIO
-from cam_mods.constants import GRAVITY
+from hybridcam.constants import GRAVITY
 
 # Effective radii in micrometres. Ice follows CAM3's table by temperature, held within the range of RRTMG's optics.
 LIQUID_RADIUS = 10.0  # SPCAM3's value over the ocean
@@ -55,9 +55,10 @@ def describe_air(interface_pressure: LaneArray, air: LaneArray) -> None:
 @subkernel
 def gas_absorption(table: np.ndarray, multiples: np.ndarray, air: LaneArray, ozone: LaneArray, gas: LaneArray) -> None:
     """Gas optics at 250 K. ln(absorption) is piecewise linear in ln(pressure); `multiples` are the gas amounts."""
-    log_co2 = np.log(multiples[0])
+    co2, ch4, n2o, cfc11, cfc12 = multiples
+    log_co2 = np.log(co2)
     # The trace gases' bands are partly saturated, so their absorption grows more slowly than their amounts.
-    methane, nitrous_oxide = multiples[1] ** 0.5, multiples[2] ** 0.6
+    methane, nitrous_oxide = ch4**0.5, n2o**0.6
     for k in range(air.shape[0]):
         log_pressure, height, mass = log(air[k, PRESSURE]), air[k, HEIGHT], air[k, MASS]
         broadening = sqrt(air[k, PRESSURE] * 1e-5 + 0.02)
@@ -72,7 +73,7 @@ def gas_absorption(table: np.ndarray, multiples: np.ndarray, air: LaneArray, ozo
                 dry += point.dry[knot + 1] * passed
                 vapour += point.vapour[knot + 1] * passed
             trace = broadening * (point.trace[0] * methane + point.trace[1] * nitrous_oxide)
-            trace += point.trace[2] * multiples[3] + point.trace[3] * multiples[4]
+            trace += point.trace[2] * cfc11 + point.trace[3] * cfc12
             gas[g, k, DRY_DEPTH] = mass * exp(dry)
             gas[g, k, TRACE_DEPTH] = mass * trace + ozone_path * exp(point.ozone[0] + point.ozone[1] * height)
             gas[g, k, VAPOUR_ABSORPTION] = exp(vapour)

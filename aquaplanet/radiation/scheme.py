@@ -1,10 +1,10 @@
 """Radiative heating and fluxes for a block of host columns, each with its own cloud-model columns."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from aquaplanet.grid import LEVELS
-from aquaplanet.kernels import kernel
-from aquaplanet.lanes import WIDTH, any_lane, as_lanes, broadcast, lane_zeros, where
 from aquaplanet.radiation import longwave, shortwave
 from aquaplanet.radiation.coefficients import read_tables
 from aquaplanet.radiation.gases import Gases
@@ -19,7 +19,19 @@ from aquaplanet.radiation.optics import (
     gas_absorption,
 )
 from aquaplanet.radiation.shortwave import add_shortwave
-from cam_mods.constants import HEAT_CAPACITY_DRY
+from aquaplanet.simd.kernels import kernel
+from aquaplanet.simd.lanes import WIDTH, any_lane, as_lanes, broadcast, lane_zeros, where
+from hybridcam.constants import HEAT_CAPACITY_DRY
+
+
+class _Scratch(NamedTuple):
+    air: np.ndarray
+    water: np.ndarray
+    work: np.ndarray
+    longwave_gas: np.ndarray
+    shortwave_gas: np.ndarray
+    longwave_net: np.ndarray
+    shortwave_net: np.ndarray
 
 
 class Radiation:
@@ -39,11 +51,13 @@ class Radiation:
         self.longwave_net, self.shortwave_net = (
             lane_zeros((max(table.size if by_point else 1, 1), layers)) for table in self._tables
         )
-        self._work = (
+        longwave_gas, shortwave_gas = (lane_zeros((table.size, layers, GAS_FIELDS)) for table in self._tables)
+        self._work = _Scratch(
             lane_zeros((layers, AIR_FIELDS)),
             lane_zeros((layers, WATER_FIELDS)),
             lane_zeros((layers + 1, max(longwave.WORK_FIELDS, shortwave.WORK_FIELDS))),
-            *(lane_zeros((table.size, layers, GAS_FIELDS)) for table in self._tables),
+            longwave_gas,
+            shortwave_gas,
             self.longwave_net,
             self.shortwave_net,
         )
@@ -93,15 +107,14 @@ def _compute(
     boundary: np.ndarray,
     cells: tuple[np.ndarray, ...],
     fluxes: np.ndarray,
-    scratch: tuple[np.ndarray, ...],
+    scratch: _Scratch,
 ) -> None:
-    temperature, humidity, liquid, ice = as_lanes(cells[0]), as_lanes(cells[1]), as_lanes(cells[2]), as_lanes(cells[3])
-    longwave_heating, shortwave_heating, flux = as_lanes(cells[4]), as_lanes(cells[5]), as_lanes(fluxes)
-    air, water, work = as_lanes(scratch[0]), as_lanes(scratch[1]), as_lanes(scratch[2])
-    longwave_gas, shortwave_gas = as_lanes(scratch[3]), as_lanes(scratch[4])
-    longwave_net, shortwave_net = as_lanes(scratch[5]), as_lanes(scratch[6])
-    edges = as_lanes(boundary)
-    surface_temperature, insolation, cos_zenith = edges[0], edges[1], edges[2]
+    temperature, humidity, liquid, ice, longwave_heating, shortwave_heating = [as_lanes(each) for each in cells]
+    air, water, work = as_lanes(scratch.air), as_lanes(scratch.water), as_lanes(scratch.work)
+    longwave_net, shortwave_net = as_lanes(scratch.longwave_net), as_lanes(scratch.shortwave_net)
+    longwave_gas, shortwave_gas = as_lanes(scratch.longwave_gas), as_lanes(scratch.shortwave_gas)
+    surface_temperature, insolation, cos_zenith = as_lanes(boundary)
+    shortwave_top, shortwave_surface, longwave_top, longwave_surface = as_lanes(fluxes)
     levels, lit = temperature.shape[0], insolation > 0.0
 
     describe_air(as_lanes(interface_pressure), air)
@@ -125,5 +138,5 @@ def _compute(
             per_heat_capacity = (1 / HEAT_CAPACITY_DRY) / air[k + 1, MASS]
             longwave_heating[k, i] = (longwave_net[0, k] - longwave_net[0, k + 1]) * per_heat_capacity
             shortwave_heating[k, i] = (shortwave_net[0, k] - shortwave_net[0, k + 1]) * per_heat_capacity
-        flux[0, i], flux[1, i] = shortwave_net[0, 0], shortwave_net[0, levels]
-        flux[2, i], flux[3, i] = -longwave_net[0, 0], -longwave_net[0, levels]
+        shortwave_top[i], shortwave_surface[i] = shortwave_net[0, 0], shortwave_net[0, levels]
+        longwave_top[i], longwave_surface[i] = -longwave_net[0, 0], -longwave_net[0, levels]

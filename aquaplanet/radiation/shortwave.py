@@ -9,9 +9,9 @@ a, scattering depth s and asymmetry g, and with x running from 0 at its top to 1
 
 import numpy as np
 
-from aquaplanet.kernels import formula, subkernel
-from aquaplanet.lanes import LaneArray, Lanes, clip, exp, log, maximum, minimum, sqrt, where
 from aquaplanet.radiation.optics import MASS, absorption_depth, attenuation, cloud_depth
+from aquaplanet.simd.kernels import formula, subkernel
+from aquaplanet.simd.lanes import LaneArray, Lanes, clip, exp, log, maximum, minimum, sqrt, where
 
 DIFFUSE_ALBEDO = 0.06
 LOWEST_SUN = 1e-3  # cosine of the zenith angle

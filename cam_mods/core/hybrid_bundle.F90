@@ -6,7 +6,7 @@ module hybrid_bundle
   use hybrid_text, only: scanner, decimal
   implicit none
   private
-  public :: bundle_type, read_bundle
+  public :: bundle_type, read_bundle, read_normalisation
 
   type :: bundle_type
     type(fkb_model) :: model
@@ -21,10 +21,18 @@ contains
     character(*), intent(in) :: folder
     type(bundle_type), intent(out) :: bundle
     character(:), allocatable, intent(out) :: error
-    integer :: n_in, n_out
 
     call read_fkb_model(folder//'/model.txt', bundle%model, error)
-    if (allocated(error)) return
+    if (.not. allocated(error)) call read_normalisation(folder, 'model.txt', bundle, error)
+  end subroutine read_bundle
+
+  ! The folder's other files, for the numbers of inputs and outputs in bundle%model.
+  subroutine read_normalisation(folder, model_name, bundle, error)
+    character(*), intent(in) :: folder, model_name
+    type(bundle_type), intent(inout) :: bundle
+    character(:), allocatable, intent(out) :: error
+    integer :: n_in, n_out
+
     n_in = bundle%model%n_inputs
     n_out = bundle%model%n_outputs
     call read_vector('inp_sub.txt', n_in, 'inputs', bundle%input_mean)
@@ -44,8 +52,8 @@ contains
     if (allocated(error)) return
     if (vector_length(bundle%layout%inputs) /= n_in .or. vector_length(bundle%layout%outputs) /= n_out) then
       error = folder//'/features.nml: it describes '//decimal(vector_length(bundle%layout%inputs))//' inputs and '// &
-              decimal(vector_length(bundle%layout%outputs))//' outputs, but model.txt has '//decimal(n_in)//' and '// &
-              decimal(n_out)
+              decimal(vector_length(bundle%layout%outputs))//' outputs, but '//model_name//' has '// &
+              decimal(n_in)//' and '//decimal(n_out)
     end if
 
   contains
@@ -65,10 +73,10 @@ contains
       if (.not. allocated(error)) call file%load(folder//'/'//name, error)
       if (allocated(error)) return
       allocate (values(n))
-      call file%read_row('values for the '//side//' of model.txt', n, values, error)
+      call file%read_row('values for the '//side//' of '//model_name, n, values, error)
       if (allocated(error) .or. file%at_end()) return
       call file%next_word()
-      error = file%place()//'surplus values after the '//decimal(n)//' for the '//side//' of model.txt'
+      error = file%place()//'surplus values after the '//decimal(n)//' for the '//side//' of '//model_name
     end subroutine read_vector
 
     subroutine check_divisors(name, values)
@@ -80,6 +88,6 @@ contains
       if (zero > 0) error = folder//'/'//name//': value '//decimal(zero)//' is zero, but it is a divisor'
     end subroutine check_divisors
 
-  end subroutine read_bundle
+  end subroutine read_normalisation
 
 end module hybrid_bundle

@@ -5,17 +5,17 @@ module hybrid_c_api
   use, intrinsic :: iso_c_binding, only: c_associated, c_char, c_double, c_f_pointer, c_float, c_int, c_loc, &
                                          c_null_char, c_null_ptr, c_ptr
   use hybrid_activations, only: activation_names, block_size
-  use hybrid_bundle, only: bundle_type, read_bundle
+  use hybrid_bundle, only: bundle_type, read_bundle, read_normalisation
   use hybrid_coupler, only: tendencies_type, check_member, coupler_step, find_blowup
   use hybrid_features, only: column_field, compute_features
-  use hybrid_fkb, only: read_fkb_model
+  use hybrid_fkb, only: fkb_layer
   use hybrid_layout, only: layout_type, n_input_variables, needed_variables, parse_layout, read_layout, transforms, &
                            variables, vector_length
   use hybrid_network, only: network_type, load_network, predict, work_size
   implicit none
   private
   public :: c_vocabulary, c_layout_new, c_layout_free, c_layout_sizes, c_layout_contents, c_features
-  public :: c_bundle_new, c_bundle_free, c_bundle_contents, c_bundle_layer
+  public :: c_bundle_new, c_normalisation_new, c_bundle_free, c_bundle_contents, c_bundle_layer
   public :: c_ensemble_new, c_ensemble_free, c_ensemble_load, c_ensemble_check, c_predict, c_step, c_find_blowup
 
   integer, parameter :: buffer_length = 2048
@@ -157,23 +157,36 @@ contains
   end subroutine c_features
 
   ! From a bundle folder, or from a lone model.txt.
-  subroutine c_bundle_new(handle, path, is_folder, message) bind(c, name='hybrid_bundle_new')
+  subroutine c_bundle_new(handle, path, message) bind(c, name='hybrid_bundle_new')
     type(c_ptr), intent(out) :: handle
     character(kind=c_char), intent(in) :: path(*)
-    integer(c_int), value :: is_folder
     character(kind=c_char), intent(out) :: message(buffer_length)
     type(bundle_type), pointer :: bundle
     character(:), allocatable :: error
 
     allocate (bundle)
     handle = c_loc(bundle)
-    if (is_folder /= 0) then
-      call read_bundle(from_c(path), bundle, error)
-    else
-      call read_fkb_model(from_c(path), bundle%model, error)
-    end if
+    call read_bundle(from_c(path), bundle, error)
     call to_c(error, message)
   end subroutine c_bundle_new
+
+  ! A bundle without layers, from all of a folder but its model.txt.
+  subroutine c_normalisation_new(handle, folder, model_name, n_in, n_out, message) bind(c, name='hybrid_normalisation_new')
+    type(c_ptr), intent(out) :: handle
+    character(kind=c_char), intent(in) :: folder(*), model_name(*)
+    integer(c_int), value :: n_in, n_out
+    character(kind=c_char), intent(out) :: message(buffer_length)
+    type(bundle_type), pointer :: bundle
+    character(:), allocatable :: error
+
+    allocate (bundle)
+    allocate (bundle%model%layers(0))
+    handle = c_loc(bundle)
+    bundle%model%n_inputs = n_in
+    bundle%model%n_outputs = n_out
+    call read_normalisation(from_c(folder), from_c(model_name), bundle, error)
+    call to_c(error, message)
+  end subroutine c_normalisation_new
 
   subroutine c_bundle_free(handle) bind(c, name='hybrid_bundle_free')
     type(c_ptr), value :: handle
@@ -208,15 +221,15 @@ contains
     integer(c_int), intent(out) :: sizes(4)  ! role, inputs, outputs, activation
     real(c_float), intent(out) :: number
     type(c_ptr), intent(out) :: arrays(2)    ! bias, matrix
+    type(fkb_layer), pointer :: layer
     type(bundle_type), pointer :: bundle
 
     call c_f_pointer(handle, bundle)
-    associate (layer => bundle%model%layers(position))
-      sizes = [layer%role, layer%n_in, layer%n_out, layer%activation]
-      number = layer%number
-      arrays = [address(layer%bias), c_null_ptr]
-      if (allocated(layer%matrix)) arrays(2) = c_loc(layer%matrix)
-    end associate
+    layer => bundle%model%layers(position)
+    sizes = [layer%role, layer%n_in, layer%n_out, layer%activation]
+    number = layer%number
+    arrays = [address(layer%bias), c_null_ptr]
+    if (allocated(layer%matrix)) arrays(2) = c_loc(layer%matrix)
   end subroutine c_bundle_layer
 
   subroutine c_ensemble_new(handle, n_members, message) bind(c, name='hybrid_ensemble_new')

@@ -6,10 +6,18 @@ from typing import Any
 
 import click
 
-from cam_mods.errors import Refusal
-from case_scripts.commands.learning import EXISTING, NEW, ManyHistoryFiles, Range, days_option, progress_bar
-
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+from case_scripts.commands.options import (
+    EXISTING,
+    FOLDER,
+    PATH,
+    ManyHistoryFiles,
+    Range,
+    days_option,
+    json_option,
+)
+from hybridcam.errors import Refusal
+from hybridcam.files import require_vacant
+from hybridcam.progress import ProgressBar
 
 
 @click.command()
@@ -28,22 +36,10 @@ def score(case: Path, reference: Path, spinup_days: float, as_json: bool) -> Non
 
     Each may be a case, or a folder of CAM history files.
     """
-    from case_scripts.case import Case
-    from case_scripts.namelist import GROUP
-    from nn_tools.coupled import score_run
+    from case_scripts.cases.scoring import score_case
 
-    result = score_run(case, reference, spinup_days=spinup_days)
-    state, days = None, result.days_recorded
-    cases = [Case.open(folder) if (folder / "case.toml").exists() else None for folder in (case, reference)]
-    if cases[0]:
-        status = cases[0].status()
-        state, days = status.state, status.steps_done * cases[0].namelist()[GROUP]["dtime"] / 86400
-        if cases[1] and cases[0].settings.climate != cases[1].settings.climate:
-            result.notes.append(
-                f"The climates differ: {cases[0].settings.climate} against {cases[1].settings.climate}."
-            )
-    if not result.windows and state != "crashed":
-        raise Refusal(f"{case} has no history to score: run it until its first history interval (nhtfrq) has ended")
+    scored = score_case(case, reference, spinup_days)
+    result, state, days = scored.score, scored.state, scored.days_survived
     if as_json:
         click.echo(json.dumps(result.to_dict() | {"state": state, "days_survived": days}, indent=2))
         return
@@ -105,8 +101,8 @@ def regrid(file: Path, grid: str, out: Path) -> None:
     metavar="N",
     help="A case: run it again to record N steps before the crash; 0 for none.  [default: 48]",
 )
-@click.option("--out", type=NEW, metavar="FILE", help="The page to make.  [default: diagnosis.html; none with --json]")
-@click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+@click.option("--out", type=PATH, metavar="FILE", help="The page to make.  [default: diagnosis.html; none with --json]")
+@json_option
 def diagnose(
     folders: tuple[Path, ...],
     history: tuple[Path, ...],
@@ -121,8 +117,8 @@ def diagnose(
     Several bundles stand for their ensemble mean.
     """
     page = out or (None if as_json else Path("diagnosis.html"))
-    if page and page.exists():
-        raise Refusal(f"{page} already exists; remove it or give another --out")
+    if page:
+        require_vacant(page, folder=False)
     result: Any
     if (folders[0] / "case.toml").is_file():
         if len(folders) > 1 or history or days or latitudes:
@@ -130,7 +126,7 @@ def diagnose(
         from case_scripts.case import Case
         from case_scripts.replay import examine_crash
 
-        with progress_bar("Running again") as progress:
+        with ProgressBar("Running again") as progress:
             result = examine_crash(Case.open(folders[0]), 48 if steps is None else steps, progress)
     else:
         if not history or steps is not None:
@@ -140,13 +136,10 @@ def diagnose(
 
         south, north = latitudes or TROPICS
         band, window = (max(south, -90), min(north, 90)), Window(*days or ())
-        with progress_bar("Reading history") as progress:
+        with ProgressBar("Reading history") as progress:
             result = analyse_stability(folders, history, latitudes=band, window=window, progress=progress)
     if page:
         from nn_tools.diagnosis.page import write_page
 
         write_page(result, page)
     click.echo(json.dumps(result.to_dict()) if as_json else "\n".join([*result.summary(), f"Wrote {page}"]))
-
-
-COMMANDS = [score, diagnose, regrid]

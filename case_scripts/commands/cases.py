@@ -3,26 +3,32 @@
 import json
 import math
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from cam_mods.constants import CLIMATES
-from cam_mods.errors import Refusal
-from cam_mods.files import members, published
+from cam_mods.bundle_files import members
+from case_scripts.commands.options import (
+    COUNT,
+    FILE,
+    PATH,
+    absolute,
+    folder_argument,
+    host_option,
+    image_option,
+    input_data_option,
+    json_option,
+    stacked,
+)
+from hybridcam.constants import CLIMATES, Physics
+from hybridcam.progress import ProgressBar
 
 if TYPE_CHECKING:
     from case_scripts.case import Case
-
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-PATH = click.Path(path_type=Path)
-COUNT = click.IntRange(min=1)
 
 
 class NetworkFolder(click.Path):
@@ -36,21 +42,8 @@ class NetworkFolder(click.Path):
         return super().convert(value, param, ctx)
 
 
-folder_argument = click.argument("folder", type=PATH, metavar="DIR")
 climate_option = click.option("--climate", type=click.Choice(CLIMATES, False), required=True)
-host_option = click.option("--host", type=click.Choice(["builtin", "spcam3"], False), default="builtin")
-image_option = click.option("--image", type=PATH, metavar="SIF", help="The Apptainer image for the scripts to use.")
 set_option = click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A namelist override.")
-input_data_option = click.option("--input-data", type=FOLDER, help="spcam3: the folder of its input data.")
-
-
-def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def apply(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
 
 
 length_options = stacked(
@@ -61,7 +54,7 @@ case_options = stacked(
     climate_option,
     click.option(
         "--physics",
-        type=click.Choice(["sp", "nn"], False),
+        type=click.Choice(get_args(Physics), False),
         required=True,
         help="sp: the superparameterized reference. nn: a network in its place.",
     ),
@@ -91,12 +84,8 @@ case_options = stacked(
 )
 
 
-def absolute(path: Path | None) -> str | None:
-    return str(path.resolve()) if path else None
-
-
 def _length(days: float | None, steps: int | None, overrides: str, default_days: float | None = None) -> int:
-    from case_scripts.case_creation import steps_in
+    from case_scripts.cases.creation import steps_in
 
     if days and steps:
         raise click.UsageError("Give --days or --steps, not both.")
@@ -111,7 +100,7 @@ def _length(days: float | None, steps: int | None, overrides: str, default_days:
 
 
 def _create(folder: Path, options: dict[str, Any]) -> "Case":
-    from case_scripts.case_creation import create, default_initial, override_text
+    from case_scripts.cases.creation import create, default_initial, override_text
 
     overrides = override_text(options["settings"])
     values = {key: options[key] for key in ("host", "climate", "physics", "grid", "ranks", "launcher")}
@@ -125,10 +114,8 @@ def _create(folder: Path, options: dict[str, Any]) -> "Case":
 
 @contextmanager
 def _step_bar(case: "Case") -> Iterator[Callable[[int], None]]:
-    from case_scripts.progress import progress_bar
-
-    with progress_bar(case.settings.steps, case.host.progress().steps_done, "{n_fmt}/{total_fmt} steps") as bar:
-        yield lambda steps_done: bar.update(steps_done - bar.n) if steps_done > bar.n else None
+    with ProgressBar("{n_fmt}/{total_fmt} steps", done=case.host.progress().steps_done) as bar:
+        yield lambda steps_done: bar(steps_done, case.settings.steps)
 
 
 @click.command()
@@ -146,22 +133,10 @@ def create_case(folder: Path, **options: Any) -> None:
 @click.option("--out", type=PATH, metavar="DIR", help="Write atm_in and its inputs there. [default: print atm_in]")
 def namelist(out: Path | None, **options: Any) -> None:
     """Generate and check the namelist of a run."""
-    import tempfile
+    from case_scripts.cases.creation import export_namelist
 
-    from case_scripts.case_creation import refuse_existing
-
-    if out:
-        refuse_existing(out)
-    with tempfile.TemporaryDirectory() as temporary:
-        made = _create(Path(temporary) / (out.resolve().name if out else "case"), options)
-        if not out:
-            click.echo((made.folder / "run" / "atm_in").read_text(), nl=False)
-            return
-        with published(out.resolve()) as scratch:
-            shutil.copytree(made.folder / "run", scratch / "run", symlinks=True)
-            if (made.folder / "inputs").exists():
-                shutil.copytree(made.folder / "inputs", scratch / "inputs")
-    click.echo(f"Wrote {out / 'run' / 'atm_in'}; start the host in that folder.")
+    text = export_namelist(lambda folder: _create(folder, options), out)
+    click.echo(f"Wrote {out / 'run' / 'atm_in'}; start the host in that folder." if out else text.rstrip())
 
 
 @click.command("spin-up")
@@ -186,8 +161,8 @@ def spin_up(
     settings: list[str],
 ) -> None:
     """Make a CAM initial file with the reference model. Resumes if repeated."""
-    from case_scripts.case_creation import override_text
-    from case_scripts.spin_up import finish_spin_up, spin_up_case
+    from case_scripts.cases.creation import override_text
+    from case_scripts.cases.spin_up import finish_spin_up, spin_up_case
 
     made = spin_up_case(out, climate, grid, days, override_text(settings), initial)
     with _step_bar(made) as watch:
@@ -210,9 +185,9 @@ def case() -> None:
 @folder_argument
 def build(folder: Path) -> None:
     """Check the case, generate its namelist and make its host ready."""
-    from case_scripts import case_runner
+    from case_scripts.cases import runner
 
-    case_runner.build(_open(folder))
+    runner.build(_open(folder))
     click.echo(f"Built {folder}")
 
 
@@ -222,11 +197,11 @@ def build(folder: Path) -> None:
 @click.option("--stop-after", type=COUNT, metavar="STEPS", help="Checkpoint and stop after this many more steps.")
 def run(folder: Path, ranks: int | None, stop_after: int | None) -> None:
     """Run the case on this machine, or resume it."""
-    from case_scripts import case_runner
+    from case_scripts.cases import runner
 
     opened = _open(folder)
     with _step_bar(opened) as watch:
-        outcome = case_runner.run(opened, ranks, stop_after, watch)
+        outcome = runner.run(opened, ranks, stop_after, watch)
         watch(outcome.steps_done)
     click.echo(f"{folder}: {outcome}")
 
@@ -235,39 +210,31 @@ def run(folder: Path, ranks: int | None, stop_after: int | None) -> None:
 @folder_argument
 def submit(folder: Path) -> None:
     """Check the case and queue it on Slurm; without Slurm, run it here."""
-    from case_scripts.scripts import running_image, write_case_scripts
+    from case_scripts.cases import runner
+    from case_scripts.schedulers.scripts import running_image, write_case_scripts
 
     opened = _open(folder)
     write_case_scripts(opened)
     script = opened.folder / "case.submit"
     if running_image():
-        _prepare(opened)
+        runner.prepare(opened)
         click.echo(f"Slurm is outside the image. To queue the case, run this there:\n  {script}")
     else:
         os.execvp("bash", ["bash", str(script)])
-
-
-def _prepare(opened: "Case") -> None:
-    from case_scripts import case_runner
-    from case_scripts.scripts import write_case_scripts
-
-    now = opened.status()
-    if now.state in ("completed", "crashed"):
-        raise Refusal(f"{opened.folder} has {now}, so there is nothing to run")
-    case_runner.build(opened)
-    write_case_scripts(opened, ["case.run"])
 
 
 @case.command(hidden=True)
 @folder_argument
 def prepare(folder: Path) -> None:
     """For case.submit: check, build, and write the batch script."""
-    _prepare(_open(folder))
+    from case_scripts.cases import runner
+
+    runner.prepare(_open(folder))
 
 
 @case.command()
 @folder_argument
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def status(folder: Path, as_json: bool) -> None:
     """Show the state: created, running, stopped, completed, crashed or failed."""
     now = _open(folder).status()
@@ -279,11 +246,11 @@ def status(folder: Path, as_json: bool) -> None:
 @length_options
 def extend(folder: Path, days: float | None, steps: int | None) -> None:
     """Make the run longer by so many days or steps."""
-    from case_scripts import case_runner
-    from case_scripts.toml_files import read_settings_text
+    from case_scripts.cases import runner
+    from hybridcam.settings import read_settings_text
 
     opened = _open(folder)
-    longer = case_runner.extend(opened, _length(days, steps, read_settings_text(opened.folder / "user_nl_cam")))
+    longer = runner.extend(opened, _length(days, steps, read_settings_text(opened.folder / "user_nl_cam")))
     click.echo(f"{folder} now has {longer.settings.steps} steps; run or submit it to continue.")
 
 
@@ -292,7 +259,7 @@ def extend(folder: Path, days: float | None, steps: int | None) -> None:
 @click.argument("new", type=PATH)
 def clone(folder: Path, new: Path) -> None:
     """Make the case NEW with the settings and inputs of DIR, and none of its output."""
-    from case_scripts import case_creation
+    from case_scripts.cases import creation
 
-    case_creation.clone(_open(folder), new)
+    creation.clone(_open(folder), new)
     click.echo(f"Created {new}")

@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import signal
-import socket
 import sys
 import time
 from pathlib import Path
@@ -12,9 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from cam_mods.constants import CLIMATES
-from cam_mods.errors import Refusal
-from case_scripts.commands.cases import (
+from case_scripts.commands.options import (
     COUNT,
     FILE,
     PATH,
@@ -23,15 +19,15 @@ from case_scripts.commands.cases import (
     host_option,
     image_option,
     input_data_option,
+    json_option,
 )
-from case_scripts.processes import is_locked, locked, usable_cores
+from hybridcam.constants import CLIMATES
+from hybridcam.errors import Refusal
 
 if TYPE_CHECKING:
-    from case_scripts.experiment.pool import Pool
     from case_scripts.experiment.study import Experiment
 
 PRESETS = ("smoke", "demo", "results", "workstation", "paper")
-RUN_LOCK = ".run.lock"  # holds the machine and process number of a local run
 
 cores_option = click.option("--cores", type=COUNT, help="How many cores to use. [default: all]")
 prefix_option = click.option("--prefix", hidden=True, help="From the scripts: squeue's lines are on standard input.")
@@ -57,7 +53,7 @@ def _by_climate(context: click.Context, parameter: click.Parameter, pairs: tuple
 
 
 def _hand_over(opened: "Experiment", script: str, *arguments: str) -> NoReturn:
-    from case_scripts.experiment.slurm import write_user_scripts
+    from case_scripts.experiment.job_arrays import write_user_scripts
     from case_scripts.site import read_site
 
     if not (opened.folder / script).exists() or script == "submit.sh":
@@ -69,32 +65,21 @@ def _uses_slurm(opened: "Experiment") -> bool:
     return (opened.folder / "slurm" / "plan.sh").exists() and shutil.which("squeue") is not None
 
 
-def _refuse_failures(pool: "Pool") -> None:
-    if pool.failures:
-        raise Refusal(f"{len(pool.failures)} task(s) failed. Running again retries them and what depends on them")
-
-
-def _gpus() -> list[str]:
-    return [device for device in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if device]
+def _refuse_failures(failures: dict[str, str] | None) -> None:
+    if failures:
+        raise Refusal(f"{len(failures)} task(s) failed. Running again retries them and what depends on them")
 
 
 def _run(opened: "Experiment", cores: int | None) -> None:
-    from case_scripts.experiment.creation import check_experiment
-    from case_scripts.experiment.pool import Pool
+    from case_scripts.experiment.driver import run_here
     from case_scripts.experiment.status import estimate_text, status_of, status_text
 
     start = time.monotonic()
-    pool = Pool(opened, cores or usable_cores(), _gpus())
-    with locked(opened.folder / RUN_LOCK, f"{opened.folder} is being run by another process") as lock:
-        os.ftruncate(lock, 0)
-        os.write(lock, f"{socket.gethostname()} {os.getpid()}\n".encode())
-        if tasks := opened.missing():
-            check_experiment(opened.layout)
-            click.echo(estimate_text(opened, tasks))
-            pool.run(tasks)
+    failures = run_here(opened, cores, lambda tasks: click.echo(estimate_text(opened, tasks)))
     click.echo(status_text(status_of(opened, {})))
-    click.echo(f"This run took {time.monotonic() - start:.0f} s." if tasks else "There was nothing left to do.")
-    _refuse_failures(pool)
+    seconds = time.monotonic() - start
+    click.echo("There was nothing left to do." if failures is None else f"This run took {seconds:.0f} s.")
+    _refuse_failures(failures)
 
 
 @click.command()
@@ -131,9 +116,9 @@ def experiment() -> None:
 def init(folder: Path, preset: str, slurm: bool, image: Path | None, host: str, **options: Any) -> None:
     """Make the experiment folder DIR. Its experiment.toml can then be edited."""
     from case_scripts.experiment.creation import initialise, parse_setting
-    from case_scripts.experiment.slurm import write_user_scripts
+    from case_scripts.experiment.job_arrays import write_user_scripts
     from case_scripts.experiment.status import estimate_text
-    from case_scripts.scripts import chosen_image
+    from case_scripts.schedulers.scripts import chosen_image
     from case_scripts.site import read_site
 
     site = read_site()
@@ -159,21 +144,17 @@ def run(folder: Path, cores: int | None) -> None:
 
 
 def _plan(opened: "Experiment", prefix: str | None, dry_run: bool) -> None:
-    from case_scripts.experiment import slurm
-    from case_scripts.experiment.creation import check_experiment
+    from case_scripts.experiment.driver import plan_submission
+    from case_scripts.experiment.job_arrays import Queue
     from case_scripts.experiment.status import estimate_text
-    from case_scripts.site import read_site
 
-    if not dry_run and is_locked(opened.folder / RUN_LOCK):
-        raise Refusal(f"{opened.folder} is being run by `hybridcam experiment run`; let that end, or cancel it")
-    site = read_site()
-    check_experiment(opened.layout)
-    planned = slurm.plan(opened, site, slurm.Queue.parse(opened, sys.stdin.read(), prefix) if prefix else slurm.Queue())
-    commands = slurm.write_plan(opened, site, planned, dry_run)
-    if not planned.tasks:
+    tasks, commands = plan_submission(
+        opened, Queue.parse(opened, sys.stdin.read(), prefix) if prefix else Queue(), dry_run
+    )
+    if not tasks:
         click.echo("Nothing to submit: every task is done or in the queue.")
         return
-    click.echo(estimate_text(opened, planned.tasks))
+    click.echo(estimate_text(opened, tasks))
     if dry_run:
         click.echo("Submitting would run:")
         click.echo("\n".join(f"  {line}" for line in commands if not line.startswith("echo")))
@@ -184,8 +165,8 @@ def _plan(opened: "Experiment", prefix: str | None, dry_run: bool) -> None:
 @dry_run_option
 def submit(folder: Path, dry_run: bool) -> None:
     """Queue whatever is missing as Slurm job arrays."""
-    from case_scripts.experiment.slurm import write_user_scripts
-    from case_scripts.scripts import running_image
+    from case_scripts.experiment.job_arrays import write_user_scripts
+    from case_scripts.schedulers.scripts import running_image
     from case_scripts.site import read_site
 
     opened = _open(folder)
@@ -214,27 +195,21 @@ def plan(folder: Path, prefix: str, dry_run: bool) -> None:
 @click.argument("index", type=int)
 def work(folder: Path, name: str, index: int) -> None:
     """For the batch scripts: do the tasks of one array element."""
-    from case_scripts.experiment.pool import Pool
-    from case_scripts.experiment.slurm import Batch
+    from case_scripts.experiment.driver import run_element
 
-    opened = _open(folder)
-    batch = Batch.read(opened, name)
-    tasks = [opened.tasks[key] for key in batch.elements[index] if key in opened.tasks]
-    gpus = _gpus() or [str(device) for device in range(batch.gpus)]
-    pool = Pool(opened, batch.cores, gpus, batch.task_cores)
-    pool.run([task for task in tasks if task.takes_partial_input or not opened.records.is_finished(task)])
-    if left := [task.key for task in tasks if not opened.records.is_finished(task)]:
+    failures, left = run_element(_open(folder), name, index)
+    if left:
         click.echo(f"Not finished, because they failed or lack an input: {', '.join(left)}")
-    _refuse_failures(pool)
+    _refuse_failures(failures)
 
 
 @experiment.command()
 @folder_argument
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @prefix_option
 def status(folder: Path, as_json: bool, prefix: str | None) -> None:
     """Count each stage's tasks by state, and show its time and where the logs are."""
-    from case_scripts.experiment.slurm import Queue
+    from case_scripts.experiment.job_arrays import Queue
     from case_scripts.experiment.status import status_of, status_text
 
     opened = _open(folder)
@@ -259,14 +234,11 @@ def report(folder: Path) -> None:
 @folder_argument
 def cancel(folder: Path) -> None:
     """Stop this experiment's Slurm jobs or its local run. Checkpoints are kept."""
-    from case_scripts.scripts import running_image
+    from case_scripts.experiment.driver import stop_local_run
+    from case_scripts.schedulers.scripts import running_image
 
     opened = _open(folder)
-    if is_locked(opened.folder / RUN_LOCK):
-        machine, process = (opened.folder / RUN_LOCK).read_text().split()
-        if machine != socket.gethostname():
-            raise Refusal(f"{folder} is being run on {machine}; cancel it there")
-        os.kill(int(process), signal.SIGTERM)
+    if process := stop_local_run(opened):
         click.echo(f"Asked the local run, process {process}, to stop.")
     elif _uses_slurm(opened):
         _hand_over(opened, "cancel.sh")

@@ -1,62 +1,34 @@
 """The commands that make training sets, and train, convert and test networks."""
 
 import json
-import math
-import tomllib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cam_mods.errors import Refusal
-from cam_mods.files import published
-
-EXISTING = click.Path(exists=True, path_type=Path)
-NEW = click.Path(path_type=Path)
-CONFIGURATIONS = click.Choice(["sh", "rh", "ev", "pt", "standard175"], case_sensitive=False)
-COUNT = click.IntRange(min=1)
-
-
-class Range(click.ParamType):
-    """START:STOP, in model days unless told otherwise; either may be left out."""
-
-    name = "START:STOP"
-
-    def __init__(self, description: str = "days such as 10:30, 10: or :30") -> None:
-        self._description = description
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[float, float]:
-        try:
-            first, last = value.split(":")
-            start, stop = float(first.strip() or -math.inf), float(last.strip() or math.inf)
-        except ValueError:
-            self.fail(f"{value!r} is not a range of {self._description}", param, ctx)
-        if not start < stop:
-            self.fail(f"{value!r} must start before it stops", param, ctx)
-        return start, stop
-
-
-class ManyHistoryFiles(click.Command):
-    """Lets one --history take all the files after it, as a shell pattern gives them."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spread, listing = list[str](), False
-        for argument in args:
-            if argument.startswith("-"):
-                listing = argument.split("=")[0] == "--history"
-            elif listing and spread[-1] != "--history":
-                spread.append("--history")
-            spread.append(argument)
-        return super().parse_args(ctx, spread)
+from case_scripts.commands.options import (
+    COUNT,
+    EXISTING,
+    PATH,
+    ManyHistoryFiles,
+    Range,
+    days_option,
+)
+from hybridcam.configurations import STANDARD_CONFIGURATIONS
+from hybridcam.errors import Refusal
+from hybridcam.progress import ProgressBar
 
 
 def layout_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--outputs", metavar="LIST", help="Your own outputs, such as 'DT, DQ:6-30'."),
         click.option("--inputs", metavar="LIST", help="Your own inputs, such as 'T, Q:6-30:rh, PS, SOLIN'."),
-        click.option("--config", type=CONFIGURATIONS, help="One of the standard sets of inputs and outputs."),
+        click.option(
+            "--config",
+            type=click.Choice(list(STANDARD_CONFIGURATIONS), False),
+            help="One of the standard sets of inputs and outputs.",
+        ),
     ):
         command = option(command)
     return command
@@ -65,27 +37,12 @@ def layout_options(command: Callable[..., None]) -> Callable[..., None]:
 longitudes_option = click.option(
     "--longitudes", type=COUNT, metavar="N", help="Use N evenly spaced longitudes.  [default: all]"
 )
-days_option = click.option("--days", type=Range(), help="Use only these model days; a run starts at day 0.")
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """A callback for (done, total) that shows a bar with the time left, on a terminal only."""
-    from tqdm import tqdm
-
-    with tqdm(desc=label, disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}, {remaining} left") as bar:
-
-        def report(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield report
 
 
 @click.command()
 @click.argument("history", nargs=-1, required=True, type=EXISTING)
 @layout_options
-@click.option("--out", required=True, type=NEW, metavar="DIR", help="The training set to make.")
+@click.option("--out", required=True, type=PATH, metavar="DIR", help="The training set to make.")
 @longitudes_option
 @click.option(
     "--validation-share",
@@ -127,7 +84,7 @@ def preprocess(
     from nn_tools.samples import Window
 
     given: dict[str, Any] = {"config": config, "validation_share": validation_share}
-    with progress_bar("Reading history") as progress:
+    with ProgressBar("Reading history") as progress:
         made = training_set.preprocess(
             history,
             out,
@@ -150,7 +107,7 @@ def preprocess(
 
 @click.command()
 @click.argument("dataset", type=EXISTING)
-@click.option("--out", required=True, type=NEW, metavar="DIR", help="The folder that gets one bundle per trial.")
+@click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder that gets one bundle per trial.")
 @click.option("--trials", type=COUNT, default=1, metavar="N", help="Networks to draw and train.")
 @click.option("--first", type=click.IntRange(min=0), default=0, metavar="N", help="The number of the first trial.")
 @click.option("--epochs", type=COUNT, metavar="N", help="The most epochs per trial.  [default: 100]")
@@ -186,13 +143,13 @@ def train(
             raise click.UsageError("--linear is a least-squares fit, and takes no training settings")
         from nn_tools.baseline import fit_linear
 
-        with progress_bar("Fitting") as progress:
+        with ProgressBar("Fitting") as progress:
             results = [fit_linear(dataset, out, progress=progress)]
     else:
         settings = _training_settings(values, assignments)
         from nn_tools import training
 
-        with progress_bar("Training") as progress:
+        with ProgressBar("Training") as progress:
             results = training.train(dataset, out, trials, settings, first=first, threads=threads, progress=progress)
     for trial in results:
         loss = "" if trial.validation_mse is None else f", validation MSE {trial.validation_mse:.4g}"
@@ -201,15 +158,8 @@ def train(
         raise Refusal("every trial diverged; add trials, or lower space.learning_rate")
 
 
-def _literal(text: str) -> Any:
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text
-
-
 def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> Any:
-    from case_scripts.toml_files import validated
+    from hybridcam.settings import parse_value, validated
     from nn_tools.search import TrainingSettings
 
     space: dict[str, Any] = {}
@@ -219,11 +169,11 @@ def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> 
         if not equals or key == "space":
             raise Refusal(f"--set {assignment}: write KEY=VALUE, such as loss=mae or space.width=[64,128]")
         if key.startswith("space."):
-            value = [_literal(word.strip()) for word in text.strip("[]").split(",")]
+            value = [parse_value(word.strip()) for word in text.strip("[]").split(",")]
             if len(value) == 1 and key not in ("space.optimizer", "space.batch_norm"):
                 value *= 2  # one value fixes a range
         else:
-            value = _literal(text)
+            value = parse_value(text)
         table = space if key.startswith("space.") else values
         if key.removeprefix("space.") in table:
             raise Refusal(f"the training setting {key} is given twice")
@@ -233,7 +183,7 @@ def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> 
 
 @click.command()
 @click.argument("model", type=EXISTING)
-@click.option("--out", required=True, type=NEW, metavar="BUNDLE", help="The bundle to make, or a .keras or .h5 file.")
+@click.option("--out", required=True, type=PATH, metavar="BUNDLE", help="The bundle to make, or a .keras or .h5 file.")
 @layout_options
 @click.option(
     "--normalization",
@@ -268,33 +218,13 @@ def convert(model: Path, out: Path, **description: Any) -> None:
 @click.command()
 @click.argument("bundle", type=EXISTING)
 @click.option("--inputs", required=True, type=EXISTING, metavar="X.npy", help="Rows of unnormalised inputs.")
-@click.option("--out", required=True, type=NEW, metavar="Y.npy", help="The file to make: rows of physical outputs.")
+@click.option("--out", required=True, type=PATH, metavar="Y.npy", help="The file to make: rows of physical outputs.")
 def predict(bundle: Path, inputs: Path, out: Path) -> None:
     """Run the network in BUNDLE on rows of inputs."""
-    import numpy as np
+    from nn_tools.offline.prediction import predict_file
 
-    from cam_mods.bundle import Network
-
-    if out.exists():
-        raise Refusal(f"{out} already exists")
-    network = Network(bundle)
-    try:
-        rows = np.atleast_2d(np.lib.format.open_memmap(inputs, mode="r"))
-    except (ValueError, EOFError) as error:
-        raise Refusal(f"{inputs} is not a whole .npy file of numbers ({error})") from error
-    if rows.dtype.kind not in "fiu" or rows.shape[1:] != (network.n_inputs,):
-        raise Refusal(
-            f"{inputs} holds {rows.dtype} {rows.shape}, but {bundle} needs rows of {network.n_inputs} numbers"
-        )
-    with published(out) as scratch, scratch.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), network.n_outputs)}
-        np.lib.format.write_array_header_1_0(file, header)
-        for start in range(0, len(rows), 16384):
-            block = rows[start : start + 16384]
-            if not (finite := np.isfinite(block).all(axis=1)).all():
-                raise Refusal(f"{inputs}: row {start + finite.argmin()} (counting from 0) holds NaN or infinity")
-            file.write(network.predict(block).data)
-    click.echo(f"Wrote {out}: {len(rows):,} rows of {network.n_outputs} outputs")
+    rows, outputs = predict_file(bundle, inputs, out)
+    click.echo(f"Wrote {out}: {rows:,} rows of {outputs} outputs")
 
 
 @click.command(cls=ManyHistoryFiles)
@@ -316,9 +246,10 @@ def evaluate(
     """
     from nn_tools import offline
     from nn_tools.samples import Window
+    from nn_tools.training.outcomes import find_bundles
 
-    with progress_bar("Evaluating") as progress:
-        found = offline.find_bundles(bundles)
+    with ProgressBar("Evaluating") as progress:
+        found = find_bundles(bundles)
         results = offline.evaluate(found, history, window=Window(*days or ()), longitudes=longitudes, progress=progress)
     if as_json:
         click.echo(json.dumps(results, indent=2))
@@ -339,6 +270,3 @@ def evaluate(
         click.echo(row.format(result["bundle"], result["samples"], *figures, f"{result['share_out_of_range']:.2%}"))
     for note in dict.fromkeys(note for result in results for note in result["notes"]):
         click.echo(note)
-
-
-COMMANDS = [preprocess, train, convert, predict, evaluate]

@@ -4,9 +4,13 @@ from pathlib import Path
 
 import click
 
-from cam_mods.errors import Refusal
-from case_scripts.commands.cases import FILE, FOLDER, PATH
+from case_scripts.commands.options import (
+    FILE,
+    FOLDER,
+    PATH,
+)
 from case_scripts.image import BUILDERS, CHECKOUT, build_image
+from hybridcam.errors import Refusal
 
 
 @click.group()
@@ -42,7 +46,7 @@ def site() -> None:
     """Check the site file, or start one from a commented template."""
     from case_scripts.namelist import TEMPLATES
     from case_scripts.site import read_site, site_path
-    from case_scripts.toml_files import write_text
+    from hybridcam.files import write_text
 
     path = site_path()
     if path.exists():

@@ -2,22 +2,27 @@
 
 import shutil
 import tempfile
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from cam_mods.constants import CLIMATES, Climate
-from cam_mods.errors import Refusal
-from cam_mods.files import published
-from cam_mods.namelist_reader import GROUP
 from case_scripts.case import Case
-from case_scripts.case_creation import create, default_initial, refuse_existing
+from case_scripts.cases.creation import create, default_initial
+from case_scripts.experiment.case_settings import (
+    case_values,
+    coupled_overrides,
+    reference_overrides,
+)
+from case_scripts.experiment.custom import custom_entries
 from case_scripts.experiment.design import Design
-from case_scripts.experiment.layout import Layout
+from case_scripts.experiment.folders import Folders
 from case_scripts.namelist import TEMPLATES, parse_overrides
-from case_scripts.toml_files import validated
+from hybridcam.constants import CLIMATES, Climate
+from hybridcam.errors import Refusal
+from hybridcam.files import published, require_vacant
+from hybridcam.namelist import GROUP
+from hybridcam.settings import parse_value, validated
 
 
 def _start_of(reference: Path, climate: str) -> Path | None:
@@ -33,17 +38,14 @@ def parse_setting(text: str) -> tuple[str, Any]:
     key, separator, value = (part.strip() for part in text.partition("="))
     if not (key and separator):
         raise Refusal(f"--set {text!r}: expected KEY=VALUE, such as training.networks=10")
-    try:
-        return key, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key, value
+    return key, parse_value(value)
 
 
 def initialise(
     folder: Path, preset: str, values: dict[str, Any], initial: dict[str, Path], references: dict[str, Path]
 ) -> None:
     """`values` go over the preset's, by dotted key."""
-    refuse_existing(folder)
+    require_vacant(folder)
     document: Any = tomlkit.parse((TEMPLATES / "presets" / f"{preset}.toml").read_text())
     if values.get("host") == "spcam3":  # the presets' namelist lines and the shipped states are the builtin host's
         document["reference"].pop("namelist", None)
@@ -71,7 +73,7 @@ def initialise(
                 shutil.copyfile(source, scratch / "inputs" / f"{climate}.nc")
                 document["initial"][climate] = f"inputs/{climate}.nc"
         (scratch / "experiment.toml").write_text(tomlkit.dumps(document), encoding="utf-8")
-        check_experiment(Layout(scratch, validated(Design, document.unwrap(), folder)))
+        check_experiment(Folders(scratch, validated(Design, document.unwrap(), folder)))
 
 
 def _check_initial(path: Path) -> None:
@@ -80,18 +82,18 @@ def _check_initial(path: Path) -> None:
     file_grid(path)
 
 
-def _check_existing(layout: Layout, climate: Climate) -> None:
+def _check_existing(folders: Folders, climate: Climate) -> None:
     from nn_tools.history import HistoryFile
 
-    folder, data = layout.reference(climate), layout.design.data
+    folder, data = folders.reference(climate), folders.design.data
     if (folder / "case.toml").is_file():
         case = Case.open(folder)
         if (case.settings.climate, case.settings.physics) != (climate, "sp"):
             raise Refusal(f"{folder} is not a reference run (physics sp) of the {climate} climate")
-    paths = layout.training_history(climate)
+    paths = folders.training_history(climate)
     with HistoryFile(min(paths)) as first, HistoryFile(max(paths)) as last:
         start, end = first.days[0], last.days[-1]
-    is_learned = any(climate in layout.design.training_climates(config) for config in layout.design.configurations)
+    is_learned = any(climate in folders.design.training_climates(config) for config in folders.design.configurations)
     needed = ("training", "validation", "test") if is_learned else ("test",)
     for name in needed:
         period = getattr(data, name)
@@ -102,30 +104,30 @@ def _check_existing(layout: Layout, climate: Climate) -> None:
             )
 
 
-def check_experiment(layout: Layout) -> None:
+def check_experiment(folders: Folders) -> None:
     """Refuse now what a task would refuse hours later."""
-    design, source = layout.design, layout.folder / "experiment.toml"
-    for path in layout.outside_paths():
+    design, source = folders.design, folders.folder / "experiment.toml"
+    for path in folders.outside_paths():
         if not path.exists():
             raise Refusal(f"{source} names {path}, which does not exist")
     for name, runs in (("reference", design.reference), ("coupled", design.coupled)):
         if "dtime" in parse_overrides(runs.namelist, f"{source}: {name}.namelist").get(GROUP, {}):
             raise Refusal(f"{source}: {name}.namelist sets dtime, but an experiment's step is 1800 s")
     for climate in CLIMATES:
-        if given := layout.given_initial(climate):
+        if given := folders.given_initial(climate):
             _check_initial(given)
     for config in design.custom:
-        layout.custom_entries(config)
+        custom_entries(folders, config)
     for climate in design.reference.existing:
-        _check_existing(layout, climate)
+        _check_existing(folders, climate)
     # The host checks throwaway reference cases; no network exists yet for a hybrid one.
-    trials = [layout.reference_overrides()] if len(design.reference.existing) < len(CLIMATES) else []
+    trials = [reference_overrides(folders.design)] if len(design.reference.existing) < len(CLIMATES) else []
     if design.host == "builtin" and design.coupled.namelist.strip():
-        trials.append(layout.coupled_overrides() + "fincl1 = 'PS'\nfincl2 = 'PS'\n")
-    initial = layout.given_initial("control") if design.host == "spcam3" else None
+        trials.append(coupled_overrides(folders.design) + "fincl1 = 'PS'\nfincl2 = 'PS'\n")
+    initial = folders.given_initial("control") if design.host == "spcam3" else None
     with tempfile.TemporaryDirectory() as temporary:
         for number, overrides in enumerate(trials):
-            values = layout.case_values("control", "sp", design.reference.steps)
+            values = case_values(folders, "control", "sp", design.reference.steps)
             try:
                 create(Path(temporary) / f"check{number}", values, overrides, initial)
             except Refusal as error:

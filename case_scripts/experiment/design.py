@@ -6,16 +6,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cam_mods.constants import CLIMATES, STEPS_PER_DAY, Climate
-from cam_mods.errors import Refusal
 from case_scripts.namelist import TEMPLATES
 from case_scripts.settings import Grid, HostName, parse_grid
-from case_scripts.toml_files import read_toml, validated
+from hybridcam.configurations import STANDARD_CONFIGURATIONS
+from hybridcam.constants import CLIMATES, STEPS_PER_DAY, Climate
+from hybridcam.errors import Refusal
+from hybridcam.settings import Table, lower_case, read_toml, validated
 from nn_tools.search import TrainingSettings
-from nn_tools.settings_table import Table, lower_case
 
 MAX_NETWORKS = 10_000
-STANDARD = ("sh", "rh", "ev", "pt", "standard175")
+SCORED_LONGITUDES = 32  # of the means: the paper's score takes 8 of them, the zonal-mean score all
 
 
 def _ordered(period: tuple[float, float]) -> tuple[float, float]:
@@ -104,6 +104,21 @@ class Design(Table):
     def shape(self) -> tuple[int, int]:
         return parse_grid(self.grid)
 
+    def spin_up_steps(self, climate: Climate) -> int:
+        return 0 if climate in self.reference.existing else self.spin_up.days * STEPS_PER_DAY
+
+    def stored_longitudes(self) -> tuple[int, int]:
+        """How many longitudes the tapes of means and of training data hold. SPCAM3 always writes all."""
+        nlon = self.shape[1]
+        if self.host != "builtin":
+            return nlon, nlon
+        return nlon if nlon % SCORED_LONGITUDES else SCORED_LONGITUDES, self.data.longitudes or nlon
+
+    @property
+    def has_test_tape(self) -> bool:
+        """Whether tape h2 holds the test period on all columns, because h1 holds only some."""
+        return self.data.test_all_columns and self.stored_longitudes()[1] < self.shape[1]
+
     def training_of(self, config: str) -> Training:
         if config not in self.custom:
             return self.training
@@ -127,12 +142,11 @@ class Design(Table):
     @model_validator(mode="after")
     def _configurations_are_known(self) -> Self:
         for name in self.configurations:
-            if name not in (*STANDARD, *self.custom):
-                raise ValueError(
-                    f"configurations: {name!r} is none of {', '.join(STANDARD)}, robust, nor a [custom.NAME]"
-                )
+            if name not in (*STANDARD_CONFIGURATIONS, *self.custom):
+                known = ", ".join(STANDARD_CONFIGURATIONS)
+                raise ValueError(f"configurations: {name!r} is none of {known}, robust, nor a [custom.NAME]")
         for name in self.custom:
-            if name in STANDARD:
+            if name in STANDARD_CONFIGURATIONS:
                 raise ValueError(f"custom.{name}: that is a standard configuration; choose another name")
             try:
                 self.training_of(name)

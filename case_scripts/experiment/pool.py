@@ -9,12 +9,14 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
-from cam_mods.errors import Refusal
 from case_scripts.experiment.actions import LOCK_PATIENCE
 from case_scripts.experiment.study import Experiment
 from case_scripts.experiment.tasks import STAGES, Allowance, Task
-from case_scripts.processes import ONE_THREAD, Interrupted, StopRequest, describe, end_with_parent, locked
-from case_scripts.progress import progress_bar
+from case_scripts.processes import Interrupted, StopRequest, end_with_parent
+from hybridcam.constants import ONE_THREAD
+from hybridcam.errors import Refusal, describe
+from hybridcam.locks import locked
+from hybridcam.progress import ProgressBar
 
 _worker: dict[str, Any] = {}  # in a worker process: its experiment, and where it tells its progress
 
@@ -125,7 +127,7 @@ class Pool:
         lacking = {need for need in outside if not self.experiment.records.is_finished(need)}
         total, done, ended = sum(task.core_seconds for task in tasks), 0.0, 0
         signalled: set[tuple[_Worker, int]] = set()
-        with StopRequest() as stop, progress_bar(total, 0) as bar:
+        with StopRequest() as stop, ProgressBar("") as bar:
             while self._running or (waiting and not stop):
                 if stop:  # a second Ctrl-C does not wait for checkpoints
                     number = signal.SIGKILL if stop.interrupts > 1 else signal.SIGTERM
@@ -141,12 +143,12 @@ class Pool:
                     if not succeeded:
                         lacking.add(task)
                     if task.key in self.failures:
-                        bar.write(f"{task.key} failed: {self.failures[task.key]}")
+                        bar.say(f"{task.key} failed: {self.failures[task.key]}")
                 active = list(self._running.values())
                 stages = ", ".join(dict.fromkeys(task.stage for task, _, _ in active))
-                bar.set_description_str(f"{ended}/{len(tasks)} tasks {stages}", refresh=False)
+                bar.relabel(f"{ended}/{len(tasks)} tasks {stages}")
                 now = done + sum(task.core_seconds * worker.share.value for task, worker, _ in active)
-                bar.update(max(0, min(now, total) - bar.n))
+                bar(now, total)
             for worker in self._idle:
                 worker.stop(signal.SIGKILL)  # they hold nothing, and TensorFlow is slow to unload
                 worker.pool.shutdown()

@@ -2,15 +2,12 @@
 
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from case_scripts.experiment.layout import network_name
+from case_scripts.experiment.custom import custom_entries
+from case_scripts.experiment.folders import Folders, network_name
 from case_scripts.experiment.tasks import FINISHED, STAGES
-from nn_tools.coupled import CoupledScore
-from nn_tools.results import CoupledRun, NetworkResult, OfflineError, Study
-
-if TYPE_CHECKING:
-    from case_scripts.experiment.study import Experiment
+from nn_tools.results import CoupledRun, CoupledScore, NetworkResult, OfflineError, Study
 
 TRIAL_STATES = {"done": "trained", "crashed": "diverged", "failed": "failed"}
 RUN_STATES = {"done": "completed", "waiting": "created"}
@@ -25,19 +22,19 @@ def _offline(record: Record) -> dict[str, OfflineError]:
     }
 
 
-def _network(experiment: "Experiment", records: dict[str, Record], config: str, number: int) -> NetworkResult:
+def _network(folders: Folders, records: dict[str, Record], config: str, number: int) -> NetworkResult:
     name = network_name(config, number)
     trial, runs = records[f"training/{name}"], {}
-    for climate in experiment.layout.climates:
+    for climate in folders.climates:
         record = records[f"coupled/{climate}-{name}"]
         if record["state"] != "skipped":
             result = record["result"]
             runs[str(climate)] = CoupledRun(
                 RUN_STATES.get(record["state"]) or record["state"],
                 result.get("days_survived", 0),
-                experiment.design.coupled.days,
+                folders.design.coupled.days,
                 CoupledScore.from_dict(result["score"]) if result else None,
-                experiment.layout.coupled(climate, config, number) if result else None,
+                folders.coupled(climate, config, number) if result else None,
             )
     return NetworkResult(
         name,
@@ -54,8 +51,8 @@ def _in_each_climate(days: float) -> str:
     return f"{days:g} {'day' if days == 1 else 'days'} in each climate"
 
 
-def _facts(experiment: "Experiment", records: dict[str, Record]) -> dict[str, str]:
-    design = experiment.design
+def _facts(folders: Folders, records: dict[str, Record]) -> dict[str, str]:
+    design = folders.design
     facts = {"Reference runs": _in_each_climate(design.reference.days)}
     if design.reference.namelist.strip():
         facts["Reference namelist"] = "; ".join(design.reference.namelist.strip().splitlines())
@@ -65,7 +62,7 @@ def _facts(experiment: "Experiment", records: dict[str, Record]) -> dict[str, st
         facts["Samples"] = f"{samples['train']:,} for training, {samples['validation']:,} for validation"
     facts["Epochs"] = f"at most {design.training.epochs}"
     for config in filter(design.custom.__contains__, design.configurations):
-        inputs, outputs = map(" ".join, experiment.layout.custom_entries(config))
+        inputs, outputs = map(" ".join, custom_entries(folders, config))
         parts = [
             f"inputs {inputs}",
             f"outputs {outputs}",
@@ -77,9 +74,9 @@ def _facts(experiment: "Experiment", records: dict[str, Record]) -> dict[str, st
     return facts
 
 
-def gather(experiment: "Experiment") -> Study:
-    design, layout = experiment.design, experiment.layout
-    records = {key: experiment.records.read(task) for key, task in experiment.tasks.items() if task.stage != "report"}
+def gather(folders: Folders, records: dict[str, Record]) -> Study:
+    """`records` are those of every task before the report, by key."""
+    design = folders.design
     totals = Counter(key.partition("/")[0] for key in records)
     unfinished = Counter(key.partition("/")[0] for key, record in records.items() if record["state"] not in FINISHED)
     return Study(
@@ -87,17 +84,17 @@ def gather(experiment: "Experiment") -> Study:
         host=design.host,
         grid=design.grid,
         networks=[
-            _network(experiment, records, config, number)
+            _network(folders, records, config, number)
             for config in design.configurations
             for number in range(design.training_of(config).networks)
         ],
         baselines={config: _offline(records[f"offline/{config}-linear"]) for config in design.configurations},
         references={
-            climate: layout.reference(climate)
-            for climate in layout.climates
+            climate: folders.reference(climate)
+            for climate in folders.climates
             if records[f"reference/{climate}"]["state"] == "done"
         },
-        facts=_facts(experiment, records),
+        facts=_facts(folders, records),
         trained_warm=[config for config in design.configurations if "plus4k" in design.training_climates(config)],
         missing=[
             f"{unfinished[stage]} of the {totals[stage]} tasks of the {stage} stage have not finished."

@@ -4,14 +4,32 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from cam_mods.constants import Climate
 from case_scripts.experiment.actions import Actions
+from case_scripts.experiment.case_settings import (
+    coupled_overrides,
+    reference_overrides,
+    spin_up_lines,
+)
+from case_scripts.experiment.custom import custom_entries
 from case_scripts.experiment.estimates import Cost, Estimates
-from case_scripts.experiment.layout import Layout, network_name
+from case_scripts.experiment.folders import Folders, network_name
 from case_scripts.experiment.tasks import STAGES, Allowance, Outcome, Records, Task
-from case_scripts.manifest import sha256
 from case_scripts.namelist import parse_overrides
+from hybridcam.constants import Climate
+from hybridcam.files import sha256
+from nn_tools.results import Study
 
+# Other training settings enter a recipe only where they leave their defaults, so a new one outdates nothing.
+FIRST_SETTINGS = {
+    "seed",
+    "epochs",
+    "batch_size",
+    "patience",
+    "samples_per_epoch",
+    "validation_samples",
+    "max_operations",
+}
+FIRST_SETTINGS |= {"schedule", "loss", "output_layer", "space"}
 COLUMNS_PER_RANK = 128  # the fewest that are worth a rank of their own
 
 
@@ -21,12 +39,12 @@ def _costing(cost: Cost) -> dict[str, Any]:
 
 class Experiment:
     def __init__(self, folder: Path) -> None:
-        self.layout = Layout.open(folder)
-        self.folder = self.layout.folder
-        self.design = self.layout.design
+        self.folders = Folders.open(folder)
+        self.folder = self.folders.folder
+        self.design = self.folders.design
         self.records = Records(self.folder)
-        self._actions = Actions(self.layout)
-        self._estimates = Estimates(self.layout)
+        self._actions = Actions(self.folders)
+        self._estimates = Estimates(self.folders)
 
     def _inside(self, *paths: Path | None) -> tuple[str, ...]:
         return tuple(str(path.relative_to(self.folder)) for path in paths if path)
@@ -38,30 +56,30 @@ class Experiment:
 
     def _model_tasks(self, climate: Climate) -> tuple[Task, Task]:
         """The climate's initial state, and its reference run."""
-        layout, reference = self.layout, self.design.reference
+        folders, reference = self.folders, self.design.reference
         # Only the user knows whether an SPCAM3 executable was built with MPI.
         useful = max(1, self._estimates.columns // COLUMNS_PER_RANK) if self.design.host == "builtin" else 1
         ranks = reference.ranks or useful
-        given, steps = layout.given_initial(climate), layout.spin_up_steps(climate)
-        spun = steps and [steps, self._case_recipe(climate, layout.spin_up_overrides(), "reference")]
+        given, steps = folders.given_initial(climate), folders.design.spin_up_steps(climate)
+        spun = steps and [steps, self._case_recipe(climate, spin_up_lines(folders.design), "reference")]
         start = Task(
             "spin_up",
             climate,
             partial(self._actions.spin_up, climate),
-            self._inside(layout.initial(climate), self.folder / "spin_up" / climate if steps else None),
+            self._inside(folders.initial(climate), self.folder / "spin_up" / climate if steps else None),
             [self.design.grid, given and sha256(given), spun],
             max_cores=ranks if steps else 1,
             **_costing(self._estimates.reference(steps, training_tape=False) if steps else (1, 0)),
         )
         if climate in reference.existing:
-            files = [(path.name, path.stat().st_size) for path in layout.training_history(climate)]
+            files = [(path.name, path.stat().st_size) for path in folders.training_history(climate)]
             return start, Task("reference", climate, lambda _: Outcome(), (), files, (start,))
         return start, Task(
             "reference",
             climate,
             partial(self._actions.reference, climate),
-            self._inside(layout.reference(climate)),
-            self._case_recipe(climate, layout.reference_overrides(), "reference"),
+            self._inside(folders.reference(climate)),
+            self._case_recipe(climate, reference_overrides(folders.design), "reference"),
             (start,),
             (reference.steps,),
             max_cores=ranks,
@@ -69,15 +87,15 @@ class Experiment:
         )
 
     def _configuration_tasks(self, config: str, references: dict[Climate, Task]) -> list[Task]:
-        layout, design, actions, estimates = self.layout, self.design, self._actions, self._estimates
+        folders, design, actions, estimates = self.folders, self.design, self._actions, self._estimates
         data, both = design.data, tuple(references.values())
         own = design.custom.get(config)
-        vectors = [layout.custom_entries(config), own.output_scaling] if own else config
+        vectors = [custom_entries(folders, config), own.output_scaling] if own else config
         dataset = Task(
             "datasets",
             config,
             partial(actions.dataset, config),
-            self._inside(layout.dataset(config)),
+            self._inside(folders.dataset(config)),
             [vectors, data.training, data.validation, data.longitudes],
             tuple(references[climate] for climate in design.training_climates(config)),
             **_costing(estimates.dataset(config)),
@@ -86,14 +104,20 @@ class Experiment:
             "offline",
             f"{config}-linear",
             partial(actions.baseline, config),
-            self._inside(layout.baseline(config)),
+            self._inside(folders.baseline(config)),
             data.test,
             (dataset, *both),
             core_seconds=dataset.core_seconds + estimates.offline(0)[0],
         )
         tasks = [dataset, baseline]
-        settings = design.training_of(config).model_dump(mode="json", exclude={"networks"})
-        recipes = {climate: self._case_recipe(climate, layout.coupled_overrides(), "coupled") for climate in references}
+        training_settings = design.training_of(config)
+        settings = training_settings.model_dump(mode="json", include=FIRST_SETTINGS)
+        settings |= training_settings.model_dump(
+            mode="json", exclude={"networks", *FIRST_SETTINGS}, exclude_defaults=True
+        )
+        recipes = {
+            climate: self._case_recipe(climate, coupled_overrides(folders.design), "coupled") for climate in references
+        }
         members = design.training_of(config).members
         for number, size in enumerate(estimates.weights(config)):
             name = network_name(config, number)
@@ -101,7 +125,7 @@ class Experiment:
                 "training",
                 name,
                 partial(actions.train, config, number),
-                self._inside(layout.network(config, number)),
+                self._inside(folders.network(config, number)),
                 [number, settings],
                 (dataset,),
                 **_costing(estimates.training(config, size)),
@@ -122,7 +146,7 @@ class Experiment:
                     "coupled",
                     f"{climate}-{name}",
                     partial(actions.coupled, climate, config, number),
-                    self._inside(layout.coupled(climate, config, number)),
+                    self._inside(folders.coupled(climate, config, number)),
                     recipes[climate],
                     (training, reference),
                     (design.coupled.steps, design.reference.steps),
@@ -134,7 +158,7 @@ class Experiment:
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        models = {climate: self._model_tasks(climate) for climate in self.layout.climates}
+        models = {climate: self._model_tasks(climate) for climate in self.folders.climates}
         references = {climate: pair[1] for climate, pair in models.items()}
         tasks = [task for pair in models.values() for task in pair]
         for config in self.design.configurations:
@@ -157,10 +181,15 @@ class Experiment:
         report = self.tasks["report/report"]
         return [*tasks, report] if tasks and report not in tasks else tasks
 
-    def write_report(self, allowance: Allowance) -> Outcome:
+    def results(self) -> Study:
         from case_scripts.experiment.results import gather
+
+        records = {key: self.records.read(task) for key, task in self.tasks.items() if task.stage != "report"}
+        return gather(self.folders, records)
+
+    def write_report(self, allowance: Allowance) -> Outcome:
         from nn_tools.report import write_report
 
         partial_results = any(task.stage != "report" for task in self.missing())
-        write_report(gather(self), self.folder)
+        write_report(self.results(), self.folder)
         return Outcome("waiting" if partial_results else "done")

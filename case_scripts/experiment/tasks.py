@@ -13,11 +13,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from cam_mods.errors import Refusal
-from case_scripts.processes import Interrupted, describe, interruptible, is_locked
-from case_scripts.toml_files import write_text
+from case_scripts.processes import Interrupted, interruptible
+from hybridcam.errors import Refusal, describe
+from hybridcam.formats import Format
+from hybridcam.locks import is_locked
 
-FORMAT = 1
+FORMAT = Format("task")
 STAGES = ("spin_up", "reference", "datasets", "training", "offline", "coupled", "report")
 
 # A crash (a run blew up, a trial diverged) is a result, and so is skipping what needed that trial.
@@ -77,15 +78,8 @@ class Records:
         return self.folder / "logs" / f"{task.key}.log"
 
     def _stored(self, task: Task) -> dict[str, Any]:
-        try:
-            record: dict[str, Any] = json.loads(self.path(task).read_text(encoding="utf-8"))
-        except FileNotFoundError:
-            return {}
-        except ValueError as error:
-            raise Refusal(f"{self.path(task)} is damaged; delete it to have its task done again") from error
-        if record.get("format") != FORMAT:
-            raise Refusal(f"{self.path(task)} has format {record.get('format')}; this hybridcam reads format {FORMAT}")
-        return record
+        path = self.path(task)
+        return FORMAT.read(path, "delete it to have its task done again") if path.exists() else {}
 
     def read(self, task: Task) -> dict[str, Any]:
         """The task's record if it was made from the present settings, otherwise that of a waiting task."""
@@ -104,8 +98,8 @@ class Records:
         return self.read(task)["state"] in FINISHED
 
     def _write(self, task: Task, **values: Any) -> None:
-        record = {"format": FORMAT, "fingerprint": task.fingerprint, "lengths": task.lengths, "result": {}}
-        write_text(self.path(task), json.dumps(record | values) + "\n")
+        record = {"fingerprint": task.fingerprint, "lengths": task.lengths, "result": {}}
+        FORMAT.write(self.path(task), record | values)
 
     def _clear(self, task: Task) -> None:
         """Remove what a killed attempt half wrote, and move what other settings made to superseded/."""

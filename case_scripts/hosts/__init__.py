@@ -1,62 +1,9 @@
-"""A host is a program that reads run/atm_in and writes CAM history. This is what a case needs of one."""
+"""The hosts that a case can run in."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from cam_mods.namelist_reader import Namelist
+from case_scripts.hosts.base import Host
 from case_scripts.settings import CaseSettings
-
-
-@dataclass(frozen=True)
-class Launch:
-    """A process to start in run/. The caller puts the MPI launcher in front and collects the output."""
-
-    command: list[str]
-    stdin: Path | None = None
-    environment: dict[str, str] = field(default_factory=dict)
-    always_mpi: bool = False  # use the launcher for one rank too
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How far a run has come. A crash is the model blowing up, never a fault of the software or machine."""
-
-    steps_done: int = 0
-    crash: dict[str, Any] | None = None  # step, lat, lon, level, variable, value: those that are known
-
-
-class Host(ABC):
-    def __init__(self, folder: Path, settings: CaseSettings) -> None:
-        self.folder = folder
-        self.settings = settings
-        self.run_folder = folder / "run"
-        self.log = self.run_folder / "atm.log"
-
-    def from_run_folder(self, path: str) -> str:
-        """A path of case.toml as the host must be given it, so that the case can be moved."""
-        return str(Path("..") / path)
-
-    @abstractmethod
-    def namelist(self) -> Namelist:
-        """The host's own keys. They go over those of the templates and under those of user_nl_cam."""
-
-    @abstractmethod
-    def check(self, namelist: Namelist) -> None:
-        """Refuse whatever would stop the run. Quick; run/atm_in exists, and the case may not be built yet."""
-
-    @abstractmethod
-    def build(self) -> None:
-        """Make the program ready. Called before every run, so it returns at once if nothing has changed."""
-
-    @abstractmethod
-    def launch(self, namelist: Namelist, stop_after: int | None) -> Launch:
-        """Start or resume the run, for at most `stop_after` more steps. SIGTERM asks the process to stop."""
-
-    @abstractmethod
-    def progress(self) -> Progress:
-        """Read from the files in run/, during a run or after it."""
 
 
 def host_of(folder: Path, settings: CaseSettings) -> Host:

@@ -5,14 +5,13 @@ import math
 import subprocess
 import sys
 
-from cam_mods.errors import Refusal
-from cam_mods.namelist_reader import Namelist
-from case_scripts.hosts import Host, Launch, Progress
-from case_scripts.processes import ONE_THREAD
+from case_scripts.hosts.base import Host, Launch, Progress
+from hybridcam.constants import BLOCK_WIDTH, ONE_THREAD
+from hybridcam.errors import Refusal
+from hybridcam.namelist import Namelist
 
 PROGRAM = [sys.executable, "-P", "-m", "aquaplanet"]
 REFUSED = 2
-COLUMNS_IN_A_BLOCK = 16  # the least that the host gives a rank
 
 
 class BuiltinHost(Host):
@@ -27,7 +26,7 @@ class BuiltinHost(Host):
                 f"SourceMods/ holds {', '.join(sources)}, but only the spcam3 host takes source modifications"
             )
         nlat, nlon = self.settings.shape
-        most = math.ceil(nlat * nlon / COLUMNS_IN_A_BLOCK)
+        most = math.ceil(nlat * nlon / BLOCK_WIDTH)
         if self.settings.ranks > most:
             raise Refusal(f"the {nlat}x{nlon} grid has work for at most {most} ranks, not {self.settings.ranks}")
         result = subprocess.run([*PROGRAM, "--check"], cwd=self.run_folder, capture_output=True, text=True, check=False)

@@ -10,11 +10,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cam_mods.errors import Refusal
-from cam_mods.namelist_reader import GROUP, Namelist
-from case_scripts.hosts import Host, Launch, Progress
+from case_scripts.hosts.base import Host, Launch, Progress
 from case_scripts.hosts.spcam3_output import read_progress, restart_step
 from case_scripts.namelist import as_list, merged, write_namelist
+from hybridcam.errors import Refusal
+from hybridcam.namelist import GROUP, Namelist
 
 # CAM's input files, and the names under which they are looked for in --input-data.
 INPUT_FILES = {
@@ -38,6 +38,8 @@ KINDS = {
 
 
 class Spcam3Host(Host):
+    MOVABLE_KEYS = tuple(INPUT_FILES)
+
     @property
     def kind(self) -> str:
         if self.settings.physics == "sp":
@@ -115,7 +117,7 @@ class Spcam3Host(Host):
         import netCDF4
 
         from cam_mods.coupler import Coupler
-        from cam_mods.layout import VerticalGrid
+        from hybridcam.levels import VerticalGrid
 
         if self.settings.initial is None:
             raise Refusal("the spcam3 host needs a CAM initial file: give --initial FILE")

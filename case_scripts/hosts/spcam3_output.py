@@ -9,8 +9,8 @@ from typing import Any
 
 import f90nml
 
-from cam_mods.errors import Refusal
-from case_scripts.hosts import Progress
+from case_scripts.hosts.base import Progress
+from hybridcam.errors import Refusal
 
 _LOG_TAIL_BYTES = 1 << 18
 _STEP = re.compile(r"^ *NSTEP = *(\d+)(.*)", re.MULTILINE)

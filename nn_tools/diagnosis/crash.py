@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from cam_mods.bundle import read_layout
-from cam_mods.errors import Refusal
 from cam_mods.layout import compute_features
+from hybridcam.errors import Refusal
 from nn_tools.diagnosis.members import Member
 from nn_tools.history import HistoryFile
-from nn_tools.history_fields import PROFILES, RECIPES
-from nn_tools.offline import plain
+from nn_tools.history.fields import PROFILES, RECIPES
+from nn_tools.offline.errors import plain
 from nn_tools.samples import Columns
 
 # The history field of each variable. A tape with these, at every step, records the approach to a crash.

@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from cam_mods.constants import SECONDS_PER_DAY
+from hybridcam.constants import SECONDS_PER_DAY
 from nn_tools.diagnosis.crash import Crash
 from nn_tools.diagnosis.stability import PROPAGATING, Stability, phase_speed
 from nn_tools.diagnosis.waves import Modes

@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.style
 import numpy as np
 
-from cam_mods.files import published
+from hybridcam.files import published
 from nn_tools.diagnosis import figures
 from nn_tools.diagnosis.crash import Crash
 from nn_tools.diagnosis.stability import Stability

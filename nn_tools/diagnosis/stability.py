@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from cam_mods import files
-from cam_mods.constants import SECONDS_PER_DAY
-from cam_mods.errors import Refusal
+from cam_mods import bundle_files
 from cam_mods.layout import compute_features
+from hybridcam.constants import SECONDS_PER_DAY
+from hybridcam.errors import Refusal
+from hybridcam.progress import Progress
 from nn_tools.diagnosis.members import Member
 from nn_tools.diagnosis.waves import BasicState, Modes, find_modes
-from nn_tools.offline import matching_layout, plain
+from nn_tools.offline.errors import matching_layout, plain
 from nn_tools.samples import ALL_TIMES, Columns, History, Window
-from nn_tools.training_set import Progress
 
 TROPICS = (-15.0, 15.0)
 WAVELENGTHS = np.geomspace(1e6, 4e7, 12)  # m; the fastest wave of the shortest turns less than half a cycle in a step
@@ -104,7 +104,7 @@ def analyse_stability(
 ) -> Stability:
     """Linearise the mean of the bundles about the history's mean state between two latitudes."""
     source = History(history)
-    members = [Member(path, matching_layout(path, source)) for path in files.members(bundles)]
+    members = [Member(path, matching_layout(path, source)) for path in bundle_files.members(bundles)]
     variables = {"T", "Q", "PS"}.union(*(member.layout.variables for member in members))
     mean, samples = _mean_column(source, variables, latitudes, window, progress)
     grid = source.grid

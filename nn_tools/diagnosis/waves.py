@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from cam_mods.constants import GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY, STEP_SECONDS
+from hybridcam.constants import GAS_CONSTANT_DRY, HEAT_CAPACITY_DRY, STEP_SECONDS
 
 DAMPING = 1 / (2 * 86400)  # of the wind, 1/s
 

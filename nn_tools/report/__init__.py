@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 import matplotlib.style
 
-from cam_mods.constants import CLIMATES
-from cam_mods.files import published
+from hybridcam.constants import CLIMATES
+from hybridcam.files import published
 from nn_tools.report import drawing, ensemble_figures, paper_figures, statistics, zonal_figures
 from nn_tools.report.tables import write_tables
 from nn_tools.report.zonal import ZonalMeans, read_zonal_means

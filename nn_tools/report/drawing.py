@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from hybridcam.configurations import PAPER_CONFIGURATIONS
 from nn_tools.results import NetworkResult, Study
 
 CLIMATE_NAMES = {"control": "Control", "plus4k": "+4K"}
@@ -31,7 +32,6 @@ STYLE: Any = {
 # Okabe and Ito's colours, which readers with colour-blindness can tell apart; shapes do the same in print.
 _COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvPX"
-_PAPER_ORDER = ("sh", "rh", "ev", "pt")
 _MOST_VECTOR_POINTS = 100
 
 
@@ -55,12 +55,12 @@ STATES = (Quantity("temperature", "Temperature", "K", 1), Quantity("humidity", "
 
 
 def configuration_name(configuration: str) -> str:
-    return configuration.upper() if configuration in _PAPER_ORDER else configuration
+    return configuration.upper() if configuration in PAPER_CONFIGURATIONS else configuration
 
 
 def look(study: Study, configuration: str) -> dict[str, Any]:
     """A configuration's colour and marker, the same in every report for the paper's four."""
-    index = list(dict.fromkeys([*_PAPER_ORDER, *study.configurations])).index(configuration) % len(_COLOURS)
+    index = list(dict.fromkeys([*PAPER_CONFIGURATIONS, *study.configurations])).index(configuration) % len(_COLOURS)
     return {"color": _COLOURS[index], "marker": _MARKERS[index]}
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cam_mods.constants import CLIMATES
+from hybridcam.constants import CLIMATES
 from nn_tools.report import drawing, statistics
 from nn_tools.report.drawing import CLIMATE_NAMES, STATES, TENDENCIES, Quantity
 from nn_tools.report.paper_figures import r2_text

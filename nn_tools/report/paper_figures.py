@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cam_mods.constants import CLIMATES
+from hybridcam.constants import CLIMATES
 from nn_tools.report import drawing, statistics
 from nn_tools.report.drawing import CLIMATE_NAMES, GREY, STATES, TENDENCIES, Quantity
 from nn_tools.results import NetworkResult, Study

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import binomtest
 
-from cam_mods.constants import CLIMATES
-from nn_tools.guards import GUARDS
+from hybridcam.constants import CLIMATES
+from nn_tools.coupled.coupler_statistics import COUPLER_FIELDS
 from nn_tools.results import CoupledRun, CoupledScore, NetworkResult, Study
 
 PAPER_NETWORKS = 330  # per configuration
@@ -17,7 +18,6 @@ PAPER_SURVIVAL = {
     "plus4k": {"sh": 0.045, "rh": 0.13, "ev": 0.23, "pt": 0.14},
 }
 PAPER_R2 = {"temperature": (0.82, 0.40), "humidity": (0.61, 0.25)}  # with and without SH
-_Z_95 = 1.959964
 
 
 def number(value: float | None) -> float:
@@ -50,9 +50,8 @@ def ranked(networks: Sequence[NetworkResult]) -> list[NetworkResult]:
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     """The 95% score interval of a binomial share (Wilson 1927), which stays sensible at 0 and at 100%."""
-    centre = (successes + _Z_95**2 / 2) / (trials + _Z_95**2)
-    half = _Z_95 / (trials + _Z_95**2) * math.sqrt(successes * (trials - successes) / trials + _Z_95**2 / 4)
-    return (centre - half if successes else 0.0), (centre + half if successes < trials else 1.0)
+    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def median(values: Sequence[float] | np.ndarray) -> float:
@@ -104,7 +103,7 @@ def survival(study: Study, configuration: str, climate: str) -> Survival:
         best_humidity=float(np.fmin.reduce(humidity)),
         **{
             f"median_{name}": median(coupled_errors(networks, climate, name))
-            for name in ("zonal_temperature", "zonal_humidity", *GUARDS)
+            for name in ("zonal_temperature", "zonal_humidity", *COUPLER_FIELDS)
         },
     )
 

@@ -8,13 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import netCDF4
 import numpy as np
+import xarray as xr
 
-from cam_mods.constants import CLIMATES
-from cam_mods.files import published
-from nn_tools.coupled import ERRORS
-from nn_tools.guards import GUARDS
+from hybridcam.constants import CLIMATES
+from hybridcam.files import published
+from nn_tools.coupled.coupler_statistics import COUPLER_FIELDS
+from nn_tools.coupled.scores import ERRORS
 from nn_tools.report import statistics
 from nn_tools.report.statistics import number
 from nn_tools.report.zonal import ZonalMeans
@@ -67,7 +67,7 @@ def _network_row(study: Study, network: NetworkResult, climate: str) -> dict[str
         "windows": score.windows if score else 0,
         **{f"coupled_{key}": number(getattr(score, key, None)) for key in ERRORS},
         **{f"floor_{key}": number(getattr(score, f"floor_{key}", None)) for key in ERRORS},
-        **{key: number(getattr(score, key, None)) for key in GUARDS},
+        **{key: number(getattr(score, key, None)) for key in COUPLER_FIELDS},
         **{"setting_" + re.sub(r"\W", "_", key): value for key, value in network.hyperparameters.items()},
     }
 
@@ -103,12 +103,11 @@ def write_tables(study: Study, means: ZonalMeans, folder: Path) -> list[str]:
             written.append(path.name)
         else:
             path.unlink(missing_ok=True)  # an earlier report's
-    with published(folder / "results.nc") as scratch, netCDF4.Dataset(scratch, "w") as dataset:
-        dataset.setncatts({"title": study.title, "host": study.host, "grid": study.grid, "format": RESULTS_FORMAT})
-        dataset.partial = " ".join(statistics.unfinished(study)) or "no"
-        for name, table in tables.items():
-            _add_table(dataset, name, table)
-        _add_zonal_means(dataset, means)
+    dataset = xr.merge([*(_as_dataset(name, table) for name, table in tables.items()), _zonal_dataset(means)])
+    dataset.attrs = {"title": study.title, "host": study.host, "grid": study.grid, "format": RESULTS_FORMAT}
+    dataset.attrs["partial"] = " ".join(statistics.unfinished(study)) or "no"
+    with published(folder / "results.nc") as scratch:
+        dataset.to_netcdf(scratch)
     return [*written, "results.nc"]
 
 
@@ -139,31 +138,26 @@ def _cell(value: Any) -> Any:
     return value
 
 
-def _add_table(dataset: Any, name: str, table: Table) -> None:
+def _as_dataset(name: str, table: Table) -> xr.Dataset:
     """A dimension for the table's rows, and a variable TABLE_COLUMN for each column."""
-    if table:
-        dataset.createDimension(name, len(table))
+    dataset = xr.Dataset()
     for column in _columns(table):
         values = [row.get(column) for row in table]
         if any(isinstance(value, str) for value in values):
-            texts = np.array(["" if value is None else str(value) for value in values], object)
-            dataset.createVariable(f"{name}_{column}", str, (name,))[:] = texts
+            dataset[f"{name}_{column}"] = name, ["" if value is None else str(value) for value in values]
         else:
-            variable = dataset.createVariable(f"{name}_{column}", "f8", (name,), fill_value=np.nan)
-            variable[:] = np.array(values, float)
-            if units := _units(column):
-                variable.units = units
+            units = _units(column)
+            dataset[f"{name}_{column}"] = name, np.array(values, float), {"units": units} if units else {}
+    return dataset
 
 
-def _add_zonal_means(dataset: Any, means: ZonalMeans) -> None:
+def _zonal_dataset(means: ZonalMeans) -> xr.Dataset:
     if not (means.grid and (runs := _zonal_runs(means))):
-        return
-    _add_table(dataset, "zonal", [{"run": name, "climate": climate} for name, climate, _ in runs])
-    for name, values, units in (("lev", means.pressure, "hPa"), ("lat", means.grid.lat, "degrees_north")):
-        dataset.createDimension(name, values.size)
-        dataset.createVariable(name, "f8", (name,))[:] = values
-        dataset[name].units = units
+        return xr.Dataset()
+    dataset = _as_dataset("zonal", [{"run": name, "climate": climate} for name, climate, _ in runs])
     for index, name in enumerate(("temperature", "humidity")):
-        variable = dataset.createVariable(f"zonal_{name}", "f8", ("zonal", "lev", "lat"))
-        variable[:] = [fields[index] for _, _, fields in runs]
-        variable.units = _UNITS[name]
+        sections = np.array([fields[index] for _, _, fields in runs])
+        dataset[f"zonal_{name}"] = ("zonal", "lev", "lat"), sections, {"units": _UNITS[name]}
+    return dataset.assign_coords(
+        lev=("lev", means.pressure, {"units": "hPa"}), lat=("lat", means.grid.lat, {"units": "degrees_north"})
+    )

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cam_mods.errors import Refusal
-from nn_tools.climate import Period
+from hybridcam.errors import Refusal
 from nn_tools.coupled import ZonalMean, zonal_mean
+from nn_tools.coupled.mean_states import Period
 from nn_tools.history import HistoryGrid
 from nn_tools.report.statistics import best_networks
 from nn_tools.results import NetworkResult, Study
@@ -33,7 +33,7 @@ class ZonalMeans:
         try:
             mean = zonal_mean(folder, period=period, spinup_days=spinup_days)
             self.grid = self.grid or mean.grid
-            if not (mean.grid.same_levels(self.grid) and mean.grid.lat.size == self.grid.lat.size):
+            if not (mean.grid.levels.matches(self.grid.levels) and mean.grid.lat.size == self.grid.lat.size):
                 raise Refusal(f"{folder} is on another grid than the other runs")
         except Refusal as refusal:
             self.problems.append(str(refusal))

@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cam_mods.constants import CLIMATES
+from hybridcam.constants import CLIMATES
 from nn_tools.report import drawing
 from nn_tools.report.drawing import CLIMATE_NAMES, STATES
 from nn_tools.report.zonal import ByClimate, ZonalMeans

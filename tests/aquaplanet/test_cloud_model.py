@@ -9,9 +9,9 @@ from aquaplanet.cloud_model.momentum import adams_bashforth
 from aquaplanet.cloud_model.pressure import fourier_modes
 from aquaplanet.cloud_model.state import LEVELS
 from aquaplanet.cloud_model.stepping import STEPS, SURFACE_ICE, SURFACE_WATER, WORK_FIELDS, advance
-from aquaplanet.lanes import lane_zeros
+from aquaplanet.simd.lanes import lane_zeros
 from aquaplanet.thermodynamics import saturation_over_water, specific_humidity
-from cam_mods.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY
+from hybridcam.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY
 
 NX = 32
 

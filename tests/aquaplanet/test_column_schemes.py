@@ -4,13 +4,13 @@ import netCDF4
 import numpy as np
 import pytest
 
-from aquaplanet.boundary_layer import mix_momentum
-from aquaplanet.dry_adjustment import adjust_dry
 from aquaplanet.forcing import sea_surface_temperature
 from aquaplanet.grid import Grid
-from aquaplanet.initial import read_initial
-from aquaplanet.surface import SurfaceFluxes, surface_fluxes
-from cam_mods.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, VON_KARMAN
+from aquaplanet.physics.boundary_layer import mix_momentum
+from aquaplanet.physics.dry_adjustment import adjust_dry
+from aquaplanet.physics.surface import SurfaceFluxes, surface_fluxes
+from aquaplanet.storage.initial import read_initial
+from hybridcam.constants import GAS_CONSTANT_DRY, GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, VON_KARMAN
 
 KAPPA = GAS_CONSTANT_DRY / HEAT_CAPACITY_DRY
 GRID = Grid(16, 32)

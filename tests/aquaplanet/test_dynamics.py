@@ -12,8 +12,8 @@ from aquaplanet.dynamics.core import Dynamics
 from aquaplanet.dynamics.state import Atmosphere
 from aquaplanet.grid import Grid
 from aquaplanet.thermodynamics import VIRTUAL_FACTOR
-from benchmarks import idealised_flows as flows
-from benchmarks.idealised_flows import DT, advance, budgets, coordinates, moist_storms, rms
+from tools import idealised_flows as flows
+from tools.idealised_flows import DT, advance, budgets, coordinates, moist_storms, rms
 
 SMALL = Grid(16, 32)
 
@@ -149,7 +149,7 @@ def test_an_atmosphere_on_another_grid_is_rejected():
 WILD_INPUT = """
 import numpy as np
 from aquaplanet.grid import Grid
-from benchmarks.idealised_flows import moist_storms
+from tools.idealised_flows import moist_storms
 
 random = np.random.default_rng(0)
 for grid in (Grid(8, 16), Grid(18, 36)):

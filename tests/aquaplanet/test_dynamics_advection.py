@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from aquaplanet.dynamics.advection import Advection
-from aquaplanet.dynamics.layout import SLOTS, SURFACE
+from aquaplanet.dynamics.slots import SLOTS, SURFACE
 from aquaplanet.grid import LEVELS, Grid
-from benchmarks.idealised_flows import DT, coordinates, distance, moist_profile
-from cam_mods.constants import EARTH_RADIUS
+from hybridcam.constants import EARTH_RADIUS
+from tools.idealised_flows import DT, coordinates, distance, moist_profile
 
 
 def slotted(grid, *components):

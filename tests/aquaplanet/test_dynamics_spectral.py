@@ -5,10 +5,10 @@ import pytest
 from scipy.special import sph_harm_y
 
 from aquaplanet.dynamics.implicit import COMPRESSION, PRESSURE, ImplicitSolver
-from aquaplanet.dynamics.layout import SLOTS, SURFACE
+from aquaplanet.dynamics.slots import SLOTS, SURFACE
 from aquaplanet.dynamics.transforms import Transform
 from aquaplanet.grid import LEVELS, Grid
-from cam_mods.constants import EARTH_RADIUS, EARTH_ROTATION
+from hybridcam.constants import EARTH_RADIUS, EARTH_ROTATION
 
 
 @pytest.fixture(params=[8, 18, 32])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from aquaplanet.grid import Grid
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
 
 
 def test_global_mean_integrates_polynomials_exactly():

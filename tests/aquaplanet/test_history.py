@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from aquaplanet.cam_file import run_attributes
 from aquaplanet.grid import Grid
-from aquaplanet.history import Tape
+from aquaplanet.physics.cloud_models import CloudModelRegion
 from aquaplanet.settings import Settings
-from cam_mods.errors import Refusal
+from aquaplanet.storage.cam_file import run_attributes
+from aquaplanet.storage.history import Tape
+from aquaplanet.storage.tapes import tapes_of
+from hybridcam.errors import Refusal
 
 GRID = Grid(8, 16)
 PATTERN = np.arange(30 * GRID.ncol, dtype=np.float32).reshape(30, -1)
@@ -16,7 +18,9 @@ PATTERN = np.arange(30 * GRID.ncol, dtype=np.float32).reshape(30, -1)
 
 def make_tape(folder, **keys):
     settings = Settings(caseid="c", empty_htapes=True, **keys)
-    return Tape(folder, settings, settings.tapes()[0], GRID, run_attributes(settings, "current"))
+    return Tape(
+        folder, settings, tapes_of(settings)[0], GRID, run_attributes(settings, CloudModelRegion(settings, folder))
+    )
 
 
 def feed(tape, first, last):

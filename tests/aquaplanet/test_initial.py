@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from aquaplanet.analytic_start import analytic_start
+from aquaplanet.dynamics.state import STATE_NAMES
 from aquaplanet.forcing import sea_surface_temperature
 from aquaplanet.grid import Grid
-from aquaplanet.initial import STATE_NAMES, read_initial
+from aquaplanet.storage.analytic_start import analytic_start
+from aquaplanet.storage.initial import read_initial
 from aquaplanet.thermodynamics import saturation_over_water, specific_humidity
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
 
 GRID = Grid(16, 32)
 

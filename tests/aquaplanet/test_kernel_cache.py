@@ -9,7 +9,7 @@ JOBS = int(os.environ.get("HYBRIDCAM_TEST_CACHE_JOBS", "4"))  # for each process
 PROGRAM = """
 import multiprocessing, sys
 import numpy as np
-from aquaplanet.kernels import kernel
+from aquaplanet.simd.kernels import kernel
 
 @kernel
 def width(values):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from aquaplanet.lanes import any_lane, as_lanes, clip, exp, lane_zeros, log, maximum, sqrt, where
+from aquaplanet.simd.lanes import any_lane, as_lanes, clip, exp, lane_zeros, log, maximum, sqrt, where
 from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water, specific_humidity
 
 

@@ -14,19 +14,21 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from aquaplanet.fields import FIELDS
 from aquaplanet.forcing import Sun
 from aquaplanet.grid import HYAI, HYBI, Grid
-from aquaplanet.initial import read_initial
+from aquaplanet.physics.cloud_models import share_columns
 from aquaplanet.plan import read_plan
-from aquaplanet.ranks import Worker, communicator, share_columns
+from aquaplanet.ranks import Ranks, communicator
 from aquaplanet.run import Run
 from aquaplanet.settings import Settings
+from aquaplanet.storage.initial import read_initial
+from aquaplanet.storage.tapes import FIELDS
 from cam_mods.bundle import Bundle, Network, write_bundle
-from cam_mods.constants import GRAVITY, LATENT_VAPORISATION
-from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
-from cam_mods.layout import VerticalGrid, compute_features, standard_layout
+from cam_mods.layout import compute_features, standard_layout
+from hybridcam.constants import GRAVITY, LATENT_VAPORISATION
+from hybridcam.errors import Refusal
+from hybridcam.levels import VerticalGrid
 
 HOST = [sys.executable, "-m", "aquaplanet"]
 GRID = Grid(8, 16)
@@ -57,7 +59,7 @@ def make_case(folder, keys):
 
 def run_here(folder, until=None):
     plan = read_plan(folder)
-    Run(plan, Worker(communicator())).finish(until or plan.settings.steps, lambda: False)
+    Run(plan, Ranks(communicator())).finish(until or plan.settings.steps, lambda: False)
     return folder
 
 
@@ -269,7 +271,7 @@ def test_check_writes_nothing_and_loads_no_kernels(cases):
 def test_a_hybrid_run_loads_no_cloud_model_and_keeps_others_out_of_its_folder(cases):
     folder = make_case(cases / "lean", HYBRID)
     result = host(folder, "--stop-after", "1", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    heavy = {"aquaplanet.superparameterization", "aquaplanet.radiation.scheme", "mpi4py", "xarray", "numba"}
+    heavy = {"aquaplanet.physics.superparameterization", "aquaplanet.radiation.scheme", "mpi4py", "xarray", "numba"}
     assert heavy & imported(result) == {"numba"}
     with FileLock(folder / ".atm.lock"):
         result = host(folder)

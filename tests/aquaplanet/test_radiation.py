@@ -7,15 +7,15 @@ import pytest
 from scipy.linalg import expm
 
 from aquaplanet.radiation.coefficients import PACKAGED_FILE, PRESSURE_KNOTS, read_tables, table_from, write_tables
-from aquaplanet.radiation.fitting.columns import random_columns
-from aquaplanet.radiation.fitting.scores import scheme_results
 from aquaplanet.radiation.gases import Gases
 from aquaplanet.radiation.longwave import DIFFUSIVITY, emission_share
 from aquaplanet.radiation.optics import WARMTH_RANGE, attenuation
 from aquaplanet.radiation.scheme import Radiation
 from aquaplanet.radiation.shortwave import DIFFUSE_ALBEDO, beam_response, diffuse_response, direct_albedo
-from cam_mods.constants import GRAVITY, HEAT_CAPACITY_DRY, STEFAN_BOLTZMANN
-from cam_mods.errors import Refusal
+from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, STEFAN_BOLTZMANN
+from hybridcam.errors import Refusal
+from tools.radiation_fit.columns import random_columns
+from tools.radiation_fit.scores import scheme_results
 
 COLUMNS = random_columns(8, seed=7)
 EVEN = [0] * (len(PRESSURE_KNOTS) - 1)  # no change with pressure
@@ -156,7 +156,7 @@ def test_coefficients_survive_their_file_and_another_format_is_refused(tmp_path)
     write_tables(tmp_path / "copy.json", *read_tables())
     assert (tmp_path / "copy.json").read_text() == PACKAGED_FILE.read_text()
     (tmp_path / "later.json").write_text('{"format": 2}')
-    with pytest.raises(Refusal, match=r"later\.json has format 2"):
+    with pytest.raises(Refusal, match=r"later\.json has coefficient format 2"):
         read_tables(tmp_path / "later.json")
 
 

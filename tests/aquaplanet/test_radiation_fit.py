@@ -7,18 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from aquaplanet.radiation.coefficients import read_tables
-from aquaplanet.radiation.fitting.__main__ import commands
-from aquaplanet.radiation.fitting.columns import history_columns, random_columns
-from aquaplanet.radiation.fitting.first_guess import longwave_guess, shortwave_guess
-from aquaplanet.radiation.fitting.scores import (
-    FLUX_NAMES,
-    errors,
-    olr_change,
-    perturbations,
-    rrtmg_results,
-    scheme_results,
-)
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
+from tools.radiation_fit.columns import history_columns, random_columns
+from tools.radiation_fit.commands import commands
+from tools.radiation_fit.first_guess import longwave_guess, shortwave_guess
+from tools.radiation_fit.scores import FLUX_NAMES, errors, olr_change, perturbations, rrtmg_results, scheme_results
 
 pytest.importorskip("climt")
 

@@ -2,19 +2,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from aquaplanet.plan import read_plan
 from aquaplanet.settings import Settings, read_settings
-from cam_mods.errors import Refusal
+from aquaplanet.storage.tapes import tapes_of
+from hybridcam.errors import Refusal
 
 
-def read(folder, text):
+def read(folder, text, whole_folder=True):
     (folder / "atm_in").write_bytes(text.encode())
-    return read_settings(folder / "atm_in")
+    return read_plan(folder).settings if whole_folder else read_settings(folder / "atm_in")
 
 
 def test_defaults_are_the_papers(tmp_path):
     found = read(tmp_path, "&camexp\n/\n&clmexp\n/\n")
     assert (found.steps, found.dtime, found.perpetual_ymd, found.physics) == (17520, 1800, 1980110, "sp")
-    assert [(tape.number, tape.interval) for tape in found.tapes()] == [(0, 0)]
+    assert [(tape.number, tape.interval) for tape in tapes_of(found)] == [(0, 0)]
 
 
 def test_a_namelist_as_people_type_it(tmp_path):
@@ -26,7 +28,7 @@ def test_a_namelist_as_people_type_it(tmp_path):
     )
     assert (found.steps, found.start_ymd, found.aqua_uniform_sst_degc, found.co2vmr) == (96, 301, 4, 7.1e-4)
     assert found.inithist == "ENDOFRUN"
-    (tape,) = found.tapes()
+    (tape,) = tapes_of(found)
     assert (tape.number, tape.interval, tape.records_per_file) == (1, 6, 5)
     assert tape.statistics == {"T": "I", "PRECT": "A"}
 
@@ -37,7 +39,7 @@ def test_values_copied_from_a_page_keep_their_sign(tmp_path):
 
 
 def test_a_tape_of_every_step_holds_instants():
-    assert Settings(nhtfrq=1, empty_htapes=True, fincl1="T:A").tapes()[0].statistics == {"T": "I"}
+    assert tapes_of(Settings(nhtfrq=1, empty_htapes=True, fincl1="T:A"))[0].statistics == {"T": "I"}
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,8 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, capsys, entries, message
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(sorted(Settings.model_fields)), st.text("019-.,'*:TA()=/& ", max_size=6))
 def test_any_value_is_read_or_refused(tmp_path_factory, key, value):
+    names_no_file = key not in ("ncdata", "nlat", "nlon")
     try:
-        assert read(tmp_path_factory.getbasetemp(), f"&camexp\n{key}={value}\n/\n").steps > 0
+        assert read(tmp_path_factory.getbasetemp(), f"&camexp\n{key}={value}\n/\n", names_no_file).steps > 0
     except Refusal as refusal:
         assert "atm_in" in str(refusal)

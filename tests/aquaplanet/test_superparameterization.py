@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from aquaplanet.analytic_start import analytic_start
 from aquaplanet.cloud_model.hydrometeors import rain_share
 from aquaplanet.cloud_model.settings import CloudModelSettings
 from aquaplanet.forcing import ozone_profile
 from aquaplanet.grid import Grid
+from aquaplanet.physics.superparameterization import Superparameterization
+from aquaplanet.physics.surface import surface_fluxes
 from aquaplanet.radiation.gases import Gases
-from aquaplanet.superparameterization import Superparameterization
-from aquaplanet.surface import surface_fluxes
+from aquaplanet.storage.analytic_start import analytic_start
 from aquaplanet.thermodynamics import saturation_over_water, specific_humidity
-from cam_mods.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION
+from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION
 
 DT = 1800.0
 GRID = Grid(16, 32)

@@ -7,7 +7,8 @@ from scipy import special
 
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.layers import BatchNorm, Dense, Dropout
-from cam_mods.layout import VerticalGrid, compute_features
+from cam_mods.layout import compute_features
+from hybridcam.levels import VerticalGrid
 
 NLEV = 30
 _ETA = np.linspace(0.002, 1, NLEV + 1)
@@ -86,7 +87,7 @@ def columns(n, seed=0):
 def physical_bundle(path, layout, seed=0, heating=3e-5, moistening=1e-8, layers=None):
     """Write a random network, normalised for `columns`, whose outputs have about these sizes."""
     features = compute_features(layout, columns(300))
-    sizes = [heating if label.startswith("DT") else moistening for label in layout.output_labels()]
+    sizes = [heating if entry.variable == "DT" else moistening for entry in layout.outputs for _ in range(entry.size)]
     bundle = Bundle(
         layers or stack([layout.n_inputs, 40, 40, layout.n_outputs], seed),
         features.mean(axis=0),
@@ -102,3 +103,13 @@ def physical_bundle(path, layout, seed=0, heating=3e-5, moistening=1e-8, layers=
 def assert_close(actual, expected, tolerance=1e-5):
     """Within a share of the largest expected value."""
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+def input_slice(layout, variable):
+    """Where a variable's first entry lies in the input vector, or None."""
+    start = 0
+    for entry in layout.inputs:
+        if entry.variable == variable:
+            return slice(start, start + entry.size)
+        start += entry.size
+    return None

@@ -6,9 +6,20 @@ from threadpoolctl import threadpool_limits
 
 from cam_mods.bundle import Network, write_bundle
 from cam_mods.coupler import Blowup, Coupler, find_blowup
-from cam_mods.errors import Refusal
-from cam_mods.layout import VerticalGrid, compute_features, parse_layout, scatter_outputs, standard_layout
-from tests.cam_mods.samples import DT, GRID, assert_close, columns, forward, physical_bundle, stack, unscaled
+from cam_mods.layout import compute_features, parse_layout, scatter_outputs, standard_layout
+from hybridcam.errors import Refusal
+from hybridcam.levels import VerticalGrid
+from tests.cam_mods.samples import (
+    DT,
+    GRID,
+    assert_close,
+    columns,
+    forward,
+    input_slice,
+    physical_bundle,
+    stack,
+    unscaled,
+)
 
 pytestmark = pytest.mark.usefixtures("both_builds")
 STATE = columns(333, seed=1)
@@ -25,7 +36,7 @@ def test_a_step_is_the_network_applied_to_the_features(tmp_path, name):
     assert_close(result.heating, expected(bundle)["DT"])
     assert_close(result.moistening, expected(bundle)["DQ"])
     assert not result.water_added.any()
-    outside = Network(tmp_path).share_out_of_range(compute_features(bundle.layout, STATE))
+    outside = Network(tmp_path).evaluate(compute_features(bundle.layout, STATE))[1]
     assert outside.any()
     np.testing.assert_array_equal(result.out_of_range, outside)
 
@@ -41,7 +52,7 @@ def test_the_first_step_takes_the_mean_of_previous_tendencies(tmp_path):
     bundle = physical_bundle(tmp_path, standard_layout("pt", GRID))
     first = {name: values for name, values in STATE.items() if not name.endswith("_PREV")}
     means = {
-        name: np.tile(bundle.input_mean[bundle.layout.input_slice(name), None], 333) for name in STATE.keys() - first
+        name: np.tile(bundle.input_mean[input_slice(bundle.layout, name), None], 333) for name in STATE.keys() - first
     }
     assert_close(Coupler(tmp_path, GRID).step(first, DT).heating, expected(bundle, first | means)["DT"])
 

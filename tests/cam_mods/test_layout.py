@@ -5,9 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.polynomial.polynomial import polyval
 
-from cam_mods.errors import Refusal
 from cam_mods.layout import (
-    VerticalGrid,
     compute_features,
     gather_outputs,
     parse_layout,
@@ -15,7 +13,9 @@ from cam_mods.layout import (
     scatter_outputs,
     standard_layout,
 )
-from tests.cam_mods.samples import GRID, columns
+from hybridcam.errors import Refusal
+from hybridcam.levels import VerticalGrid
+from tests.cam_mods.samples import GRID, columns, input_slice
 
 pytestmark = pytest.mark.usefixtures("both_builds")
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -79,7 +79,7 @@ def test_a_layout_of_the_users_own():
     layout = parse_layout("lhflx, q:29-30:RH;  v:7\tQ:30", ["DQ:2-3", "prect", "dt:30"], GRID)
     assert layout.input_labels() == ["LHFLX", "RH[29]", "RH[30]", "V[7]", "Q[30]"]
     assert layout.variables == ("T", "Q", "V", "PS", "LHFLX")
-    assert (layout.input_slice("V"), layout.output_slice("DT"), layout.input_slice("T")) == (
+    assert (input_slice(layout, "V"), layout.output_slice("DT"), input_slice(layout, "T")) == (
         slice(3, 4),
         slice(3, 4),
         None,

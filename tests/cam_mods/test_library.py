@@ -7,7 +7,7 @@ import pytest
 
 from cam_mods import library
 from cam_mods.bundle import write_bundle
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
 from tests.cam_mods.samples import CHECKED_FLAGS, stack, unscaled
 
 

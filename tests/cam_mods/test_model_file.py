@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cam_mods.bundle import Network, read_bundle, read_model, write_bundle
-from cam_mods.errors import Refusal
+from cam_mods.bundle import Network, read_bundle, write_bundle, write_normalisation
 from cam_mods.layers import ACTIVATIONS, Dropout, format_model
+from hybridcam.errors import Refusal
 from tests.cam_mods.samples import batchnorm, dense, stack, unscaled
 
 pytestmark = pytest.mark.usefixtures("both_builds")
@@ -40,9 +40,10 @@ linear 0
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.txt"
 
-    def read(text):
+    def read(text, n_in=2, n_out=2):
+        write_normalisation(path.parent, np.zeros(n_in), np.ones(n_in), np.ones(n_out))
         path.write_bytes(text.encode() if isinstance(text, str) else text)
-        return read_model(path)
+        return read_bundle(path.parent).layers
 
     return read
 
@@ -115,11 +116,11 @@ def test_files_that_are_not_text_are_refused(read, tmp_path):
     with pytest.raises(Refusal, match="ends after 0"):
         read("")
     with pytest.raises(Refusal, match="no such file"):
-        read_model(tmp_path / "absent.txt")
-    with (tmp_path / "huge.txt").open("wb") as file:
+        read_bundle(tmp_path)
+    with (tmp_path / "model.txt").open("wb") as file:
         file.truncate(3 << 30)
     with pytest.raises(Refusal, match="limit of 1 GB"):
-        read_model(tmp_path / "huge.txt")
+        read_bundle(tmp_path)
 
 
 @st.composite
@@ -147,7 +148,8 @@ def networks(draw):
 def test_any_network_survives_any_style(read, layers, separator, line_end, case, has_rate):
     text = format_model(layers)
     styled = text if has_rate else text.replace("\n0.001\n", "\n")
-    assert format_model(read(case(styled).replace("\t", separator).replace("\n", line_end))) == text
+    sizes = unscaled(layers).input_mean.size, unscaled(layers).output_scale.size
+    assert format_model(read(case(styled).replace("\t", separator).replace("\n", line_end), *sizes)) == text
 
 
 @seeded
@@ -158,7 +160,7 @@ def test_any_network_survives_any_style(read, layers, separator, line_end, case,
 )
 def test_numbers_are_read_exactly(read, values, style, letter):
     row = " ".join(style.format(value).replace("e", letter) for value in values)
-    (layer,) = read(f"3\ninput 1\ndense {len(values)}\nlinear 0\n0\n{row}\n{row}\n")
+    (layer,) = read(f"3\ninput 1\ndense {len(values)}\nlinear 0\n0\n{row}\n{row}\n", 1, len(values))
     assert layer.bias.tolist() == values
 
 
@@ -169,7 +171,7 @@ def test_a_value_too_few_or_too_many_is_always_noticed(read, data):
     number = data.draw(st.sampled_from(list(re.finditer(r"-?\d\.\d{8}e...", text))))
     replacement = data.draw(st.sampled_from(["", f"{number[0]} {number[0]}"]))
     with pytest.raises(Refusal, match=r"line \d+"):
-        read(text[: number.start()] + replacement + text[number.end() :])
+        read(text[: number.start()] + replacement + text[number.end() :], 3, 2)
 
 
 @settings(seeded, max_examples=300)

@@ -6,11 +6,20 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from cam_mods.bundle import Network, read_bundle, write_bundle
-from cam_mods.errors import Refusal
 from cam_mods.layers import ACTIVATIONS, BatchNorm, Dense, Dropout, fold_batchnorm, format_model
 from cam_mods.layout import standard_layout
 from cam_mods.library import vocabulary
-from tests.cam_mods.samples import GRID, assert_close, batchnorm, dense, forward, physical_bundle, stack, unscaled
+from hybridcam.errors import Refusal
+from tests.cam_mods.samples import (
+    GRID,
+    assert_close,
+    batchnorm,
+    dense,
+    forward,
+    physical_bundle,
+    stack,
+    unscaled,
+)
 
 pytestmark = pytest.mark.usefixtures("both_builds")
 INPUTS = np.random.default_rng(1).normal(0, 2, (301, 5)).astype("f4")
@@ -108,8 +117,8 @@ def test_share_out_of_range(tmp_path):
     write_bundle(tmp_path / "assumed", bundle)
     write_bundle(tmp_path / "recorded", replace(bundle, input_range=(-np.ones(5), 2 * np.ones(5))))
     rows = [[0, -1, 2, 0, 0], [-1.5, 3, 0, 0, 0], [6, -6, 4, np.nan, 0]]
-    np.testing.assert_allclose(Network(tmp_path / "recorded").share_out_of_range(rows), [0, 0.4, 0.8])
-    np.testing.assert_allclose(Network(tmp_path / "assumed").share_out_of_range(rows), [0, 0, 0.6])
+    np.testing.assert_allclose(Network(tmp_path / "recorded").evaluate(rows)[1], [0, 0.4, 0.8])
+    np.testing.assert_allclose(Network(tmp_path / "assumed").evaluate(rows)[1], [0, 0, 0.6])
 
 
 def test_a_bundle_comes_back_exactly(tmp_path):

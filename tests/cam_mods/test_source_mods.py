@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from cam_mods.bundle import Network
-from cam_mods.errors import Refusal
-from cam_mods.layout import VerticalGrid, compute_features, parse_layout, standard_layout
+from cam_mods.layout import compute_features, parse_layout, standard_layout
 from cam_mods.library import CORE_SOURCES, SPCAM3_SOURCES, compile_fortran
-from tests.cam_mods.samples import CHECKED_FLAGS, DT, GRID, assert_close, physical_bundle
+from hybridcam.errors import Refusal
+from hybridcam.levels import VerticalGrid
+from tests.cam_mods.samples import CHECKED_FLAGS, DT, GRID, assert_close, input_slice, physical_bundle
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 SOURCES = [STAND_INS / "cam_modules.F90", *CORE_SOURCES, *SPCAM3_SOURCES, STAND_INS / "cam_driver.F90"]
@@ -66,7 +67,7 @@ def test_recorded_tendencies_are_the_prediction_for_the_recorded_inputs(cam, tmp
     for step in range(1, 6):
         state = {key: h[INPUTS.get(key, key)][step] for key in [*INPUTS, "SOLIN", "COSZRS", "O3VMR"]}
         features = compute_features(layout, state | {"DT_PREV": h["NNDT"][step - 1], "DQ_PREV": h["NNDQ"][step - 1]})
-        for memory in filter(None, map(layout.input_slice, ["DT_PREV", "DQ_PREV"])) if step == 1 else []:
+        for memory in filter(None, (input_slice(layout, name) for name in ("DT_PREV", "DQ_PREV"))) if step == 1 else []:
             features[:, memory] = bundle.input_mean[memory]
         outputs, outside = Network(tmp_path / "net").evaluate(features)
         assert_close(h["NNDT"][step], outputs[:, :30].T)

@@ -7,9 +7,10 @@ from scipy import integrate, optimize
 
 from cam_mods.bundle import Network, read_layout
 from cam_mods.coupler import Coupler
-from cam_mods.errors import Refusal
-from cam_mods.layout import VerticalGrid, compute_features, parse_layout
+from cam_mods.layout import compute_features, parse_layout
 from cam_mods.upstream import upstream_keys
+from hybridcam.errors import Refusal
+from hybridcam.levels import VerticalGrid
 from tests.cam_mods.samples import DT, GRID, assert_close, columns, physical_bundle
 from tests.cam_mods.test_layout import relative_humidity
 

@@ -53,7 +53,8 @@ def constant_bundle(path, heating):
     from aquaplanet.grid import Grid
     from cam_mods.bundle import Bundle, write_bundle
     from cam_mods.layers import Dense
-    from cam_mods.layout import VerticalGrid, standard_layout
+    from cam_mods.layout import standard_layout
+    from hybridcam.levels import VerticalGrid
 
     grid = Grid(16, 32)
     layer = Dense(np.zeros((64, 60), "f4"), np.repeat(np.float32([heating, 0]), 30))

@@ -8,12 +8,13 @@ import netCDF4
 import numpy as np
 import pytest
 
-from cam_mods.errors import Refusal
-from case_scripts import case_runner
 from case_scripts.case import Case
-from case_scripts.case_creation import default_initial
-from case_scripts.manifest import sha256
-from case_scripts.spin_up import compress_initial
+from case_scripts.cases import runner
+from case_scripts.cases.creation import default_initial
+from hybridcam.errors import Refusal
+from hybridcam.files import sha256
+from nn_tools.regrid.compression import compress_initial
+from nn_tools.regrid.stratosphere import settle_stratosphere
 from tests.case_scripts.support import (
     AWKWARD,
     BIN,
@@ -64,23 +65,23 @@ def test_a_case_describes_itself_and_is_never_overwritten(tmp_path, make_case, c
 
 def test_stopping_moving_and_extending_equals_a_clone_run_straight(tmp_path, make_case, no_slurm):
     first = make_case(tmp_path / "first", steps=4)
-    assert case_runner.run(Case.open(first), stop_after=2).state == "stopped"
+    assert runner.run(Case.open(first), stop_after=2).state == "stopped"
     moved = first.rename(tmp_path / AWKWARD)
     assert "completed at step 4" in call(moved / "case.submit")
     hybridcam("case", "extend", moved, "--steps", "3")
     assert (status(moved)["state"], steps_done(moved)) == ("stopped", 4)
     hybridcam("case", "clone", moved, tmp_path / "clone")
     for folder in (moved, tmp_path / "clone"):
-        assert case_runner.run(Case.open(folder)).steps_done == 7
+        assert runner.run(Case.open(folder)).steps_done == 7
     assert history(moved) == history(tmp_path / "clone")
 
-    case = case_runner.extend(Case.open(moved), 1)
+    case = runner.extend(Case.open(moved), 1)
     with (moved / "inputs" / "network" / "inp_sub.txt").open("a") as file:
         file.write("\n")
     with (moved / "user_nl_cam").open("a") as file:
         file.write("co2vmr = 1e-3\n")
     with pytest.raises(Refusal, match=r"co2vmr, inputs/network/inp_sub\.txt changed"):
-        case_runner.run(case)
+        runner.run(case)
 
 
 def test_a_blow_up_is_a_result(tmp_path, make_case, wild_bundle):
@@ -89,7 +90,7 @@ def test_a_blow_up_is_a_result(tmp_path, make_case, wild_bundle):
     now = status(folder)
     assert (now["state"], now["crash"]["variable"]) == ("crashed", "T")
     with pytest.raises(Refusal, match="crashed"):
-        case_runner.extend(Case.open(folder), 1)
+        runner.extend(Case.open(folder), 1)
 
 
 def test_a_killed_host_is_a_failure_and_a_killed_driver_leaves_no_orphan(tmp_path, make_case):
@@ -100,7 +101,7 @@ def test_a_killed_host_is_a_failure_and_a_killed_driver_leaves_no_orphan(tmp_pat
     os.kill(host, signal.SIGSTOP)
     assert Case.open(folder).status().state == "running"
     with pytest.raises(Refusal, match="another process"):
-        case_runner.run(Case.open(folder), patience=0)
+        runner.run(Case.open(folder), patience=0)
     os.kill(host, signal.SIGKILL)
     assert driver.wait() == 1
     now = Case.open(folder).status()
@@ -157,8 +158,9 @@ def test_settling_changes_only_the_water_above_45_hpa(tmp_path):
     source = default_initial("control")
     with netCDF4.Dataset(shutil.copy(source, tmp_path / "made.nc"), "a") as made:
         made["Q"][0, 5] = 6e-6 * np.sin(np.radians(made["lat"][:]))[:, None] ** 2  # its global mean is 2e-6
-    for name, settle in ("plain.nc", False), ("settled.nc", True):
-        compress_initial(tmp_path / "made.nc", tmp_path / name, settle)
+    for name in ("plain.nc", "settled.nc"):
+        compress_initial(tmp_path / "made.nc", tmp_path / name)
+    settle_stratosphere(tmp_path / "settled.nc")
     with netCDF4.Dataset(tmp_path / "plain.nc") as plain, netCDF4.Dataset(tmp_path / "settled.nc") as settled:
         np.testing.assert_allclose(settled["Q"][0, :5], 2e-6, rtol=1e-4)
         np.testing.assert_array_equal(settled["Q"][0, 5:], plain["Q"][0, 5:])

@@ -6,16 +6,15 @@ import tomllib
 import pytest
 import tomlkit
 
-from benchmarks.made_up_history import write_history
 from cam_mods.bundle import read_layout
-from cam_mods.errors import Refusal
 from case_scripts.case import Case
-from case_scripts.experiment.results import gather
 from case_scripts.experiment.study import Experiment
 from case_scripts.experiment.tasks import Allowance
 from case_scripts.namelist import TEMPLATES
+from hybridcam.errors import Refusal
 from nn_tools.report import write_report
 from tests.case_scripts.support import hybridcam
+from tools.made_up_history import write_history
 
 MINE = {
     "inputs": "T:11-30:buoyancy RH:6-30 PS LHFLX:scaled",
@@ -57,7 +56,7 @@ def test_it_is_trained_as_defined_and_the_report_says_so(tmp_path):
     assert (settings["precipitation_penalty"], settings["epochs"]) == (3, 3)
     assert (settings["space"]["width"], settings["space"]["hidden_layers"]) == ([8, 8], [2, 2])
 
-    results = gather(study)
+    results = study.results()
     assert [network.name for network in results.networks] == ["rh-0000", "mine-0000", "mine-0001"]
     assert "trained on control and plus4k" in results.facts["Configuration mine"]
     assert "<b>Trained with +4K data: mine.</b>" in write_report(results, tmp_path).read_text()
@@ -116,6 +115,6 @@ def test_an_ensemble_is_tested_and_coupled_as_one_network(smoke_copy):
 
     coupled = Case.open(smoke_copy / "coupled" / "plus4k" / "pair-0000").settings.networks
     assert coupled == [f"../../../networks/pair/trial-0000/member-0{n}" for n in range(2)]
-    network = gather(Experiment(smoke_copy)).networks[-1]
+    network = Experiment(smoke_copy).results().networks[-1]
     assert (network.name, network.offline["control"].heating > 0) == ("pair-0000", True)
     assert network.coupled["plus4k"].finished

@@ -6,11 +6,11 @@ import signal
 import pytest
 from threadpoolctl import threadpool_limits
 
-from cam_mods.errors import Refusal
 from case_scripts.experiment.creation import initialise
 from case_scripts.experiment.status import status_of
 from case_scripts.experiment.study import Experiment
 from case_scripts.experiment.tasks import Allowance
+from hybridcam.errors import Refusal
 from tests.case_scripts.support import forget, history, hybridcam, processes_in, results, start, steps_done, wait_for
 
 

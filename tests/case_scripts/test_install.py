@@ -21,7 +21,7 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_holds_every_file_of_the_packages(wheel):
-    packages = ("aquaplanet", "cam_mods", "case_scripts", "namelists", "nn_tools")
+    packages = ("aquaplanet", "cam_mods", "case_scripts", "hybridcam", "namelists", "nn_tools")
     paths = [path.relative_to(CHECKOUT) for name in packages for path in (CHECKOUT / name).rglob("*") if path.is_file()]
     wanted = {str(path) for path in paths if not any(part.startswith((".", "__pycache__")) for part in path.parts)}
     assert wanted <= set(zipfile.ZipFile(wheel).namelist())

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cam_mods.errors import Refusal
-from case_scripts.hosts import host_of
-from case_scripts.namelist import generate, merged, namelist_text, override_line, parse_overrides, read_overrides
+from case_scripts.case import Case
+from case_scripts.namelist import merged, namelist_text, override_line, parse_overrides, read_overrides
 from case_scripts.settings import CaseSettings
+from hybridcam.errors import Refusal
 
 seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 EXPECTED = {"camexp": {"co2vmr": 7.1e-4, "fincl2": ["T:I", "Q:I"], "empty_htapes": False}}
@@ -94,6 +94,7 @@ def test_quoted_text_is_kept_as_typed():
 def test_one_tape_is_changed_without_the_others(tmp_path):
     case = CaseSettings(name="c", climate="plus4k", physics="sp", grid="16x32", steps=5)
     overrides = parse_overrides("nhtfrq = 6\nmfilt(2) = 4\nfincl1 = 'PS'", "user_nl_cam")
-    keys = generate(host_of(tmp_path, case), overrides)["camexp"]
+    (tmp_path / "user_nl_cam").write_text(namelist_text(overrides))
+    keys = Case(tmp_path, case).generated_namelist()["camexp"]
     assert (keys["nhtfrq"], keys["mfilt"], keys["fincl1"]) == ([6, 1], [1000, 4], "PS")
     assert (keys["aqua_uniform_sst_degc"], keys["nelapse"], keys["nlat"]) == (4, 5, 16)

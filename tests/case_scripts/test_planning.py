@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from cam_mods.errors import Refusal
-from case_scripts.experiment import slurm
+from case_scripts.experiment import job_arrays
 from case_scripts.experiment.creation import initialise
 from case_scripts.experiment.study import Experiment
 from case_scripts.site import Site, read_site
+from hybridcam.errors import Refusal
 from tests.case_scripts.support import call, hybridcam
 
 GPU = {"partition": "gpu", "cores_per_node": 32, "gpus_per_node": 4, "trials_per_gpu": 2}
@@ -24,9 +24,9 @@ def paper(tmp_path_factory):
 
 
 def queue_of(planned, states):
-    return slurm.Queue(
+    return job_arrays.Queue(
         [
-            slurm.Element(str(job), index, states[batch.stage], batch.stage, tasks)
+            job_arrays.Element(str(job), index, states[batch.stage], batch.stage, tasks)
             for job, batch in enumerate(planned.batches)
             for index, tasks in enumerate(batch.elements)
             if batch.stage in states
@@ -42,7 +42,7 @@ def test_paper_is_the_papers_design(paper):
 
 
 def test_every_task_is_planned_once_within_the_limits_on_whole_nodes(paper):
-    planned = slurm.plan(paper, Site(**CLUSTER), slurm.Queue(other_jobs=5))
+    planned = job_arrays.plan(paper, Site(**CLUSTER), job_arrays.Queue(other_jobs=5))
     batches = {batch.stage: batch for batch in planned.batches}
     assert sorted(key for batch in planned.batches for keys in batch.elements for key in keys) == sorted(paper.tasks)
     assert sum(len(batch.elements) for batch in planned.batches) == 35
@@ -54,17 +54,17 @@ def test_every_task_is_planned_once_within_the_limits_on_whole_nodes(paper):
     loads = [sum(paper.tasks[key].core_seconds for key in keys) for keys in batches["coupled"].elements]
     assert max(loads) < 1.02 * min(loads)
     with pytest.raises(Refusal, match="max_queued_jobs"):
-        slurm.plan(paper, Site(**CLUSTER), slurm.Queue(other_jobs=38))
+        job_arrays.plan(paper, Site(**CLUSTER), job_arrays.Queue(other_jobs=38))
 
 
 def test_queued_work_is_not_doubled_and_waits_for_a_resubmitted_stage(paper):
     site = Site(**CLUSTER)
-    first = slurm.plan(paper, site, slurm.Queue())
+    first = job_arrays.plan(paper, site, job_arrays.Queue())
     states = {batch.stage: "PENDING" for batch in first.batches} | {"spin_up": "RUNNING"}
-    assert slurm.plan(paper, site, queue_of(first, states)).batches == []
+    assert job_arrays.plan(paper, site, queue_of(first, states)).batches == []
 
     del states["training"]
-    again = slurm.plan(paper, site, queue_of(first, states))
+    again = job_arrays.plan(paper, site, queue_of(first, states))
     assert [batch.stage for batch in again.batches] == ["training", "offline", "coupled", "report"]
     assert {element.stage for element in again.withdrawn} == {"offline", "coupled", "report"}
     held = [key for element in again.kept for key in element.tasks] + [task.key for task in again.tasks]

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 from cam_mods.bundle import read_bundle
-from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
-from cam_mods.layout import VerticalGrid, parse_layout, standard_layout
+from cam_mods.layout import parse_layout, standard_layout
 from cam_mods.library import CORE_SOURCES, SPCAM3_SOURCES
 from cam_mods.upstream import upstream_keys
-from case_scripts import case_runner
-from case_scripts.case_creation import create
+from case_scripts.cases import runner
+from case_scripts.cases.creation import create
 from case_scripts.hosts.spcam3 import INITIAL_FIELDS
+from hybridcam.errors import Refusal
+from hybridcam.levels import VerticalGrid
 from tests.cam_mods.samples import GRID, physical_bundle
 
 FAKE_CAM = f"""#!{sys.executable}
@@ -87,7 +88,7 @@ def test_the_namelist(new_case, given, physics, climate, warming):
 
 def test_a_run_resumes_from_its_restart_file(new_case):
     case = new_case()
-    statuses = [case_runner.run(case, stop_after=steps) for steps in (50, 1500, None)]
+    statuses = [runner.run(case, stop_after=steps) for steps in (50, 1500, None)]
     assert [(s.state, s.steps_done) for s in statuses] == [("stopped", 50), ("stopped", 1550), ("completed", 1600)]
     assert [(keys["nsrest"], keys["nestep"]) for keys in launches(case)] == [(0, 50), (1, 1550), (1, 1600)]
 
@@ -107,7 +108,7 @@ def test_a_run_resumes_from_its_restart_file(new_case):
 def test_a_blowup_is_a_crash(new_case, code, crash):
     case = new_case()
     (case.folder / "run" / "script").write_text(f"{code}; sys.exit(1)")
-    status = case_runner.run(case)
+    status = runner.run(case)
     assert (status.state, status.steps_done, status.crash) == ("crashed", 8, crash)
 
 
@@ -115,7 +116,7 @@ def test_dying_on_the_last_step_is_a_failure(new_case):
     case = new_case()
     (case.folder / "run" / "script").write_text("print(' NSTEP = 1600 1.0'); sys.exit(3)")
     with pytest.raises(Refusal, match="status 3"):
-        case_runner.run(case)
+        runner.run(case)
     assert case.status().state == "failed"
 
 
@@ -127,29 +128,29 @@ def test_the_build_script_gets_the_staged_sources_and_runs_when_they_change(new_
     """
     case = new_case(cam_exe=None, cam_build=script(tmp_path / "build.sh", text))
     bld = case.folder / "bld"
-    case_runner.build(case)
-    case_runner.build(case)
+    runner.build(case)
+    runner.build(case)
     assert (bld / "calls").read_text() == "16x32\n"
     assert set((bld / "build.log").read_text().split()) == {path.name for path in CORE_SOURCES + SPCAM3_SOURCES}
 
     (case.folder / "SourceMods" / "rstwr.F90").write_text("! mine")
-    case_runner.build(case)
+    runner.build(case)
     assert (bld / "calls").read_text() == "16x32\n" * 2
     assert (bld / "source_mods" / "rstwr.F90").read_text() == "! mine"
 
     for body, cause in ("exit 7", "status 7"), ("true", "left no executable"):
         script(tmp_path / "build.sh", f"#!/bin/sh\n{body}\n")
         with pytest.raises(Refusal, match=cause):
-            case_runner.build(case)
+            runner.build(case)
     script(tmp_path / "build.sh", text)
-    assert case_runner.run(case).state == "completed"
+    assert runner.run(case).state == "completed"
 
 
 def test_an_unmodified_executable_gets_its_own_keys_and_folder(new_case):
     case = new_case(upstream_humidity="relative", overrides="fincl1 = 'NNTBSP:A', 'NNOOR:A', 'PS'\n")
     with pytest.raises(Refusal, match="cannot restart"):
-        case_runner.run(case, stop_after=5)
-    case_runner.run(case)
+        runner.run(case, stop_after=5)
+    runner.run(case)
     (keys,) = launches(case)
     assert keys["nn_in_out_vars"] == "in_TBP_QBP_TPHYSTND_PHQ_PS_SOLIN_SHF_LHF_out_TPHYSTND_PHQ"
     assert (keys["inputlength"], keys["outputlength"], keys["fincl1"]) == (124, 60, ["NNTBSP:A", "PS"])

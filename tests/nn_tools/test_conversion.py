@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from cam_mods.bundle import Bundle, Network, read_bundle, write_bundle, write_normalisation
-from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
+from hybridcam.errors import Refusal
 from nn_tools.conversion import convert, export_keras
-from nn_tools.framework import keras
-from nn_tools.verification import verify
+from nn_tools.conversion.framework import keras
+from nn_tools.conversion.verification import verify
 
 L = keras.layers
 X = np.random.default_rng(0).standard_normal((32, 6)).astype(np.float32)

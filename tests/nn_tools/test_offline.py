@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.made_up_history import truth, write_history
 from cam_mods.bundle import Bundle, write_bundle
-from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
 from cam_mods.layout import parse_layout
-from cam_mods.levels import CAM_LEVELS
+from hybridcam.errors import Refusal
+from hybridcam.levels import CAM_LEVELS
 from nn_tools import offline
-from nn_tools.offline import evaluate, find_bundles
+from nn_tools.offline import evaluate
+from nn_tools.training.outcomes import find_bundles
+from tools.made_up_history import truth, write_history
 
 
 def passing(path, inputs, outputs, factor=1.0, grid=CAM_LEVELS):
@@ -61,7 +62,7 @@ def test_a_result_does_not_depend_on_the_other_bundles(history, tmp_path, monkey
     alone = [evaluate([bundle], history)[0] for bundle in bundles]
     assert [result["samples"] for result in alone] == [128, 160, 128]
     assert evaluate(bundles, history) == alone
-    monkeypatch.setattr(offline, "_BUNDLES_PER_PASS", 2)
+    monkeypatch.setattr(offline.errors, "_BUNDLES_PER_PASS", 2)
     assert evaluate(bundles, history) == alone
 
 

@@ -4,18 +4,18 @@ import netCDF4
 import numpy as np
 import pytest
 
-from benchmarks.made_up_history import write_history
 from cam_mods.bundle import Network
 from cam_mods.coupler import Coupler
-from cam_mods.errors import Refusal
 from cam_mods.layout import compute_features
-from nn_tools.fitting import Fit
+from hybridcam.errors import Refusal
 from nn_tools.samples import History, needed_variables
-from nn_tools.scaling import Scaling
 from nn_tools.search import SearchSpace, TrainingSettings, draw_trial
 from nn_tools.training import train_trial
+from nn_tools.training.epochs import Fit
+from nn_tools.training.scaling import Scaling
+from nn_tools.training.water_budget import WaterBudget
 from nn_tools.training_set import preprocess
-from nn_tools.water_budget import WaterBudget
+from tools.made_up_history import write_history
 
 SPACE = SearchSpace(
     hidden_layers=(1, 1),

@@ -7,10 +7,10 @@ import xarray
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.made_up_history import truth, write_history
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
 from nn_tools.history import HistoryFile
 from nn_tools.samples import History, Window
+from tools.made_up_history import truth, write_history
 
 NOW = ("T", "Q", "V", "O3VMR", "PS", "SOLIN", "COSZRS", "SHFLX", "LHFLX", "DT", "DQ")
 WITH_MEMORY = (*NOW, "DT_PREV", "DQ_PREV")

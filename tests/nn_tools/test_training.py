@@ -10,19 +10,19 @@ import pytest
 from pydantic import ValidationError
 from scipy import stats
 
-from benchmarks.made_up_history import write_history
 from cam_mods.bundle import Network, read_bundle
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
 from nn_tools.baseline import fit_linear
-from nn_tools.framework import keras, tf
-from nn_tools.keras_layers import to_keras
-from nn_tools.learner import Learner, dropout
-from nn_tools.optimizers import OPTIMIZERS, update
-from nn_tools.scaling import Scaling
+from nn_tools.conversion.framework import keras, tf
+from nn_tools.conversion.keras_layers import to_keras
 from nn_tools.search import Budget, SearchSpace, TrainingSettings, draw_trial
 from nn_tools.training import train, train_trial
+from nn_tools.training.learner import Learner, dropout
+from nn_tools.training.optimizers import OPTIMIZERS, update
+from nn_tools.training.outcomes import find_bundles
+from nn_tools.training.scaling import Scaling
 from nn_tools.training_set import preprocess
-from nn_tools.trials import find_bundles
+from tools.made_up_history import write_history
 
 
 def small(space=(), **options):
@@ -177,7 +177,7 @@ def test_constants_stay_harmless(dataset, trial):
     usual = network.predict(inputs)
     inputs[:, dataset.layout.input_labels().index("V[1]")] = 300
     np.testing.assert_array_equal(network.predict(inputs), usual)
-    assert np.all(usual[:, dataset.layout.output_labels().index("DQ[1]")] == 0)
+    assert np.all(usual[:, dataset.layout.output_slice("DQ").start] == 0)
 
 
 def test_the_keras_model_beside_the_bundle_is_the_same_network(dataset, trial):

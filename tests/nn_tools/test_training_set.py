@@ -5,15 +5,14 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.made_up_history import truth, write_history
 from cam_mods.bundle import Network
-from cam_mods.errors import Refusal
-from nn_tools import rows
+from hybridcam.errors import Refusal
 from nn_tools.baseline import fit_linear
-from nn_tools.moments import MomentSums
 from nn_tools.offline import evaluate
 from nn_tools.samples import Window
-from nn_tools.training_set import TrainingSet, preprocess
+from nn_tools.training_set import TrainingSet, preprocess, row_files
+from nn_tools.training_set.moments import MomentSums
+from tools.made_up_history import truth, write_history
 
 
 @pytest.fixture(scope="module")
@@ -105,13 +104,13 @@ def test_moments_keep_their_digits_under_a_large_mean():
 
 
 def test_an_epoch_draws_each_row_once_from_all_over_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "_ROWS_IN_MEMORY", 1024)
+    monkeypatch.setattr(row_files, "_ROWS_IN_MEMORY", 1024)
     np.save(tmp_path / "rows.npy", np.arange(10007, dtype=np.float32)[:, None])
-    files = [rows.RowFile(tmp_path / "rows.npy", (10007, 1))] * 2
-    batches = list(rows.shuffled(files, 300, 33, np.random.default_rng(0)))
+    files = [row_files.RowFile(tmp_path / "rows.npy", (10007, 1))] * 2
+    batches = list(row_files.shuffled(files, 300, 33, np.random.default_rng(0)))
     assert all(np.array_equal(a, b) and len(a) == 300 and a.std() > 2000 for a, b in batches)
     assert np.unique([a for a, _ in batches]).size == 9900
-    part = np.concatenate([a for a, _ in rows.in_order(files, 256, most=1000)])
+    part = np.concatenate([a for a, _ in row_files.in_order(files, 256, most=1000)])
     assert 900 < np.unique(part).size == len(part) < 1100
     assert np.histogram(part, 4, (0, 10007))[0].min() > 190
 

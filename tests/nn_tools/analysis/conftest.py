@@ -2,7 +2,7 @@ import netCDF4
 import numpy as np
 import pytest
 
-from nn_tools.remap import GaussianGrid
+from hybridcam.grids import GaussianGrid
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +33,7 @@ def write_history():
             file.setncatts({"case": case, "hist_lon_stride": stride})
             file.createDimension("time")
             file.createDimension("tbnd", 2)
-            coordinates = {"lat": grid.latitude, "lon": grid.longitude[::stride], "lev": sigma, "ilev": interfaces}
+            coordinates = {"lat": grid.latitudes, "lon": grid.longitudes[::stride], "lev": sigma, "ilev": interfaces}
             for name, values in coordinates.items():
                 file.createDimension(name, values.size)
             constants = {name: ((name,), values) for name, values in coordinates.items()} | {
@@ -48,7 +48,7 @@ def write_history():
                 file.createVariable(name, "f8", dimensions)[:] = values
             file["time"].units = "days since 0000-01-01 00:00:00"
             days = edges[1:] if snapshots else (edges[1:] + edges[:-1]) / 2
-            points = np.meshgrid(days, sigma, grid.latitude, coordinates["lon"], indexing="ij")
+            points = np.meshgrid(days, sigma, grid.latitudes, coordinates["lon"], indexing="ij")
             for name, function in zip(names[:2], (temperature, humidity), strict=True):
                 file.createVariable(name, "f4", ("time", "lev", "lat", "lon"))[:] = function(*points) + 0 * points[0]
             surface = [points[axis][:, 0] for axis in (0, 2, 3)]

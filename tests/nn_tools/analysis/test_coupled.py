@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from cam_mods.errors import Refusal
-from nn_tools.climate import find_tape, read_climate
+from hybridcam.errors import Refusal
 from nn_tools.coupled import score_run, zonal_mean
+from nn_tools.coupled.mean_states import find_tape, read_climate
 from nn_tools.results import CoupledScore
 
 MONTHS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])

@@ -9,15 +9,15 @@ import pytest
 from click.testing import CliRunner
 from pytest import approx
 
-from benchmarks.made_up_history import write_history
 from cam_mods.bundle import Bundle, write_bundle
-from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
 from cam_mods.layout import parse_layout
-from cam_mods.levels import CAM_LEVELS
-from case_scripts import case_runner
-from case_scripts.case_creation import create
+from case_scripts.cases import runner
+from case_scripts.cases.creation import create
 from case_scripts.commands.analysis import diagnose
+from hybridcam.errors import Refusal
+from hybridcam.levels import CAM_LEVELS
+from tools.made_up_history import write_history
 
 HEATING = 25 / 1800
 
@@ -45,7 +45,7 @@ def case(bundle):
     case = create(bundle.with_name("case"), values, "fincl2 = 'T'\nhist_lon_stride = 2\n", networks=[bundle])
     with pytest.raises(Refusal, match="has not crashed"):
         call(case.folder, "--json")
-    assert case_runner.run(case).state == "crashed"
+    assert runner.run(case).state == "crashed"
     return case
 
 

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from cam_mods.errors import Refusal
+from hybridcam.errors import Refusal
+from hybridcam.grids import GaussianGrid
 from nn_tools.regrid import file_grid, regrid_file
-from nn_tools.remap import GaussianGrid, Remap
+from nn_tools.regrid.remap import Remap
 
 COARSE, FINE = GaussianGrid(16, 32), GaussianGrid(64, 128)
 
@@ -15,7 +16,7 @@ def global_mean(values):
 
 
 def angles(grid):
-    return np.meshgrid(np.radians(grid.latitude), np.radians(grid.longitude), indexing="ij")
+    return np.meshgrid(np.radians(grid.latitudes), np.radians(grid.longitudes), indexing="ij")
 
 
 def read(path, name):

@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from cam_mods.constants import CLIMATES
+from hybridcam.constants import CLIMATES
 from nn_tools.coupled import score_run
 from nn_tools.report import ensemble_figures, paper_figures, statistics, write_report
 from nn_tools.results import CoupledRun, CoupledScore, NetworkResult, OfflineError, Study

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from benchmarks.made_up_history import truth, write_history
 from cam_mods.bundle import Bundle, write_bundle
-from cam_mods.errors import Refusal
 from cam_mods.layers import Dense
 from cam_mods.layout import compute_features, parse_layout
-from cam_mods.levels import CAM_LEVELS
+from hybridcam.errors import Refusal
+from hybridcam.levels import CAM_LEVELS
 from nn_tools.diagnosis.stability import analyse_stability, phase_speed
 from nn_tools.diagnosis.waves import BasicState, find_modes
+from tools.made_up_history import truth, write_history
 
 DAY, STEP, LENGTH = 86400, 1800, 2e7
 N = 40

@@ -1,1 +1,0 @@
-"""Fits the radiation coefficients to RRTMG and scores them. Needs climt; the host never imports this."""

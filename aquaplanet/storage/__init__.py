@@ -1,0 +1,1 @@
+"""The host's files: history, checkpoints and initial states."""

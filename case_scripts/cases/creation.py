@@ -1,0 +1,177 @@
+"""Making a case folder, whole or not at all."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cam_mods.bundle_files import members
+from case_scripts.case import Case
+from case_scripts.cases.runner import check
+from case_scripts.namelist import TEMPLATES, as_list, override_line, parse_overrides
+from case_scripts.schedulers.scripts import write_case_scripts
+from case_scripts.settings import CaseSettings
+from hybridcam.constants import STEPS_PER_DAY
+from hybridcam.errors import Refusal
+from hybridcam.files import published, require_vacant
+from hybridcam.namelist import GROUP
+from hybridcam.settings import validated
+
+USER_NL_HEADER = """\
+! Namelist overrides, one `key = value` a line, for example:  co2vmr = 7.1e-4
+! They go over the generated values when the case is built or run. run/atm_in shows the result.
+"""
+SHORTEST_MONTHLY_RUN = 59 * STEPS_PER_DAY  # January and February
+BUNDLE_FILES = ("*.txt", "*.nml", "*.json")
+
+
+def case_name(folder: Path) -> str:
+    """The folder's name as CAM can use it in file names."""
+    return re.sub(r"[^A-Za-z0-9_.+-]|^[.-]", "_", folder.absolute().name)[:32]
+
+
+def default_initial(climate: str) -> Path | None:
+    path = TEMPLATES / "initial" / f"{climate}.nc"
+    return path if path.exists() else None
+
+
+def steps_in(days: float, overrides: str) -> int:
+    step = parse_overrides(overrides, "--set")[GROUP].get("dtime", 86400 // STEPS_PER_DAY)
+    if not isinstance(step, int | float) or step <= 0:
+        raise Refusal(f"--set: dtime must be a positive number of seconds, not {step!r}")
+    return round(days * 86400 / step)
+
+
+def override_text(settings: Sequence[str]) -> str:
+    """The lines of user_nl_cam for some --set options."""
+    text = "".join(override_line(setting) + "\n" for setting in settings)
+    parse_overrides(text, "--set")
+    return text
+
+
+def with_short_means(overrides: str, steps: int) -> str:
+    """Only complete means are written, so a short run gets an interval that fits in it."""
+    if (
+        steps >= SHORTEST_MONTHLY_RUN
+        or as_list(parse_overrides(overrides, "--set")[GROUP].get("nhtfrq"))[0] is not None
+    ):
+        return overrides
+    return f"nhtfrq(1) = {-24 if steps >= STEPS_PER_DAY else 1}  ! the run is too short for longer means\n{overrides}"
+
+
+def place_initial(source: Path, target: Path, shape: tuple[int, int]) -> None:
+    """Copy an initial file, regridding it if it is on another grid."""
+    from nn_tools.regrid import file_grid, regrid_file
+
+    if file_grid(source) == shape:
+        with published(target) as scratch:
+            shutil.copyfile(source, scratch)
+    else:
+        regrid_file(source, target, *shape)
+
+
+def copy_bundle(source: Path, target: Path) -> None:
+    if not (source / "model.txt").is_file():
+        inner = min(source.glob("*/model.txt"), default=None)
+        hint = f"Give one such as {inner.parent}" if inner else "`hybridcam convert` makes one"
+        raise Refusal(f"{source} is not a network bundle: it has no model.txt. {hint}")
+    target.mkdir(parents=True)
+    for pattern in BUNDLE_FILES:
+        for path in source.glob(pattern):
+            shutil.copyfile(path, target / path.name)
+
+
+@contextmanager
+def _new_case(folder: Path, settings: CaseSettings, overrides: str) -> Iterator[Case]:
+    """Yield the case at a scratch place beside `folder`, where it goes if the block completes."""
+    require_vacant(folder)
+    with published(folder.resolve()) as scratch:
+        case = Case(scratch, settings)
+        for name in ("SourceMods", "run"):
+            (scratch / name).mkdir(parents=True)
+        case.save_settings()
+        (scratch / "user_nl_cam").write_text(overrides, encoding="utf-8")
+        write_case_scripts(case)
+        case.note("created", f"{settings.host} host, {settings.climate} climate, {settings.physics} physics")
+        try:
+            yield case
+        except Refusal as error:
+            raise Refusal(str(error).replace(str(scratch), str(folder))) from error
+
+
+def create(
+    folder: Path,
+    values: dict[str, Any],
+    overrides: str = "",
+    initial: Path | None = None,
+    networks: Sequence[Path] = (),
+) -> Case:
+    """Make and check a case that holds copies of its inputs. `values` are those of case.toml."""
+    networks = members(networks)
+    names = ["inputs/network"] if len(networks) == 1 else [f"inputs/network{n + 1}" for n in range(len(networks))]
+    inputs = {"name": case_name(folder), "networks": names, "initial": "inputs/initial.nc" if initial else None}
+    settings = validated(CaseSettings, values | inputs, folder)
+    with _new_case(folder, settings, USER_NL_HEADER + with_short_means(overrides, settings.steps)) as case:
+        for source, name in zip(networks, names, strict=True):
+            copy_bundle(source, case.folder / name)
+        if initial:
+            place_initial(initial, case.folder / "inputs" / "initial.nc", settings.shape)
+        try:
+            check(case)
+        except Refusal as error:  # name the user's files, since our copies are about to go
+            message = str(error)
+            for given, name in zip([initial, *networks], ["inputs/initial.nc", *names], strict=True):
+                message = message.replace(str(case.folder / name), str(given)).replace(f"../{name}", str(given))
+            raise Refusal(message) from error
+    return Case.open(folder)
+
+
+def create_linked(
+    folder: Path, values: dict[str, Any], overrides: str, initial: Path | None, networks: Sequence[Path]
+) -> Case:
+    """Make a case of an experiment, which points to its inputs by relative paths instead of holding copies."""
+    inputs = {
+        "name": case_name(folder),
+        "initial": os.path.relpath(initial, folder) if initial else None,
+        "networks": [os.path.relpath(path, folder) for path in members(networks)],
+    }
+    with _new_case(folder, validated(CaseSettings, values | inputs, folder), USER_NL_HEADER + overrides):
+        pass  # its run checks it
+    return Case.open(folder)
+
+
+def clone(source: Case, folder: Path) -> Case:
+    """A new case with the settings, overrides, source modifications and inputs of another, and no output."""
+    old = source.settings
+    names = [f"inputs/{Path(path).name}" for path in old.networks]
+    initial = "inputs/initial.nc" if old.initial else None
+    settings = old.model_copy(update={"name": case_name(folder), "networks": names, "initial": initial})
+    source.overrides()
+    with _new_case(folder, settings, "") as case:
+        shutil.copyfile(source.folder / "user_nl_cam", case.folder / "user_nl_cam")
+        if (source.folder / "SourceMods").is_dir():
+            shutil.copytree(source.folder / "SourceMods", case.folder / "SourceMods", dirs_exist_ok=True)
+        for path, name in zip(old.networks, names, strict=True):
+            copy_bundle(source.folder / path, case.folder / name)
+        if old.initial:
+            place_initial(source.folder / old.initial, case.folder / "inputs" / "initial.nc", settings.shape)
+        check(case)
+        case.note("cloned", f"from {source.folder}")
+    return Case.open(folder)
+
+
+def export_namelist(make: Callable[[Path], Case], out: Path | None) -> str:
+    """The checked atm_in of the case that `make` creates. It is also written to `out`, with its inputs."""
+    if out:
+        require_vacant(out)
+    with tempfile.TemporaryDirectory() as temporary:
+        case = make(Path(temporary) / (out.resolve().name if out else "case"))
+        if out:
+            with published(out) as scratch:
+                for part in filter(Path.exists, (case.folder / "run", case.folder / "inputs")):
+                    shutil.copytree(part, scratch / part.name, symlinks=True)
+        return (case.folder / "run" / "atm_in").read_text()

@@ -1,0 +1,67 @@
+"""manifest.json: what a case was made from. Once a run has begun, none of it may change."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from case_scripts.case import Case
+from case_scripts.settings import CaseSettings
+from hybridcam.errors import Refusal
+from hybridcam.files import sha256
+from hybridcam.formats import Format, Record, changes
+from hybridcam.namelist import Namelist, read_groups
+from hybridcam.settings import read_settings_text
+
+FORMAT = Format("manifest", (lambda record: record | {"atm_in": None},))  # 2 added atm_in
+FREE_SETTINGS = {"steps", "ranks", "launcher", "image", "spcam3"}
+FREE_KEYS = {"inithist", "checkpoint_seconds"}
+
+
+def _contents(case: Case) -> dict[str, dict[str, Any]]:
+    settings = case.settings
+    files: dict[str, str] = {}
+    for name in filter(None, [settings.initial, *settings.networks, "SourceMods"]):
+        path = case.folder / name
+        if not path.exists() and name != "SourceMods":
+            raise Refusal(f"{case.folder / 'case.toml'} names {name}, which is missing")
+        members = [path] if path.is_file() else sorted(member for member in path.rglob("[!.]*") if member.is_file())
+        files |= {str(name / member.relative_to(path)): sha256(member) for member in members}
+    if settings.spcam3.cam_exe:
+        files["cam_exe"] = sha256(Path(settings.spcam3.cam_exe))
+    keys = {key: value for group in case.overrides().values() for key, value in group.items() if key not in FREE_KEYS}
+    return {"settings": settings.model_dump(exclude=FREE_SETTINGS), "user_nl_cam": keys, "sha256": files}
+
+
+def _recorded(case: Case) -> Record | None:
+    """None until the run has begun."""
+    return FORMAT.read(case.folder / "manifest.json") if case.host.progress().steps_done else None
+
+
+def namelist_of(case: Case) -> Namelist:
+    """A run that has begun keeps the namelist that it began with, whatever the templates of later releases say."""
+    generated, recorded, atm_in = case.generated_namelist(), _recorded(case), case.folder / "run" / "atm_in"
+    if recorded is None or not (recorded["atm_in"] or atm_in.exists()):
+        return generated
+    first = recorded["atm_in"] or read_groups(read_settings_text(atm_in), atm_in)
+    free = {*FREE_KEYS, *case.host.MOVABLE_KEYS, "nelapse"}
+    return {
+        name: {key: value for key, value in group.items() if key not in free}
+        | {key: value for key, value in generated.get(name, {}).items() if key in free}
+        for name, group in first.items()
+    }
+
+
+def update_manifest(case: Case) -> None:
+    """Record the case's inputs; or, if its run has begun, refuse unless they are still the recorded ones."""
+    contents, recorded = _contents(case), _recorded(case)
+    if recorded:
+        defaults = {"settings": CaseSettings.model_construct().model_dump()}
+        differing = changes({part: recorded[part] for part in contents}, contents, defaults)
+        if changed := [key.partition(".")[2] for key in differing]:
+            raise Refusal(
+                f"{case.folder}: {', '.join(sorted(changed))} changed after the run began. Undo that (manifest.json "
+                "has the earlier values), or start afresh with `hybridcam case clone`"
+            )
+    if not (recorded and recorded["atm_in"]):
+        manifest = recorded or {"hybridcam": version("hybridcam"), **contents}
+        FORMAT.write(case.folder / "manifest.json", manifest | {"atm_in": namelist_of(case)}, indent=1)

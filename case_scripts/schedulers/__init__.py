@@ -1,0 +1,1 @@
+"""Batch systems: the scripts that queue cases and experiments."""

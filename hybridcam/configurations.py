@@ -1,0 +1,13 @@
+"""The standard sets of inputs and outputs, by name."""
+
+_SCALARS = "PS SOLIN SHFLX LHFLX"
+
+
+STANDARD_CONFIGURATIONS = {
+    "sh": (f"T Q {_SCALARS}", "DT DQ"),
+    "rh": (f"T RH {_SCALARS}", "DT DQ"),
+    "ev": (f"T RH {_SCALARS} V O3VMR COSZRS", "DT DQ"),
+    "pt": (f"T RH DT_PREV DQ_PREV {_SCALARS}", "DT DQ"),
+    "standard175": (f"T RH:6-30 DT_PREV DQ_PREV:6-30 {_SCALARS} V O3VMR COSZRS", "DT DQ:6-30"),
+}
+PAPER_CONFIGURATIONS = tuple(STANDARD_CONFIGURATIONS)[:4]

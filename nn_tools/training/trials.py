@@ -1,0 +1,190 @@
+"""Trials of the random search: each trains one network, or an ensemble, and leaves verified bundles."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from cam_mods.bundle import Bundle, Network, write_bundle
+from cam_mods.bundle_files import MEMBER
+from hybridcam.errors import Refusal
+from hybridcam.files import published, require_vacant
+from hybridcam.progress import Progress
+from nn_tools.conversion.verification import normalising, verify
+from nn_tools.search import DEFAULT_SETTINGS, Budget, TrainingSettings, draw_trial, trial_changes
+from nn_tools.training.outcomes import PROVENANCE, Trial, read_trial
+from nn_tools.training_set import TrainingSet
+from nn_tools.training_set.row_files import in_order
+
+_VERIFIED_ROWS = 256
+
+
+def train(
+    dataset: Path,
+    out: Path,
+    trials: int = 1,
+    settings: TrainingSettings = DEFAULT_SETTINGS,
+    *,
+    first: int = 0,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> list[Trial]:
+    """Trials first, first + 1 ... as out/trial-0000 and so on. Those already there are kept."""
+    if trials < 1:
+        raise Refusal(f"the number of trials must be at least 1, not {trials}")
+    data = TrainingSet(dataset)
+    folders = {number: Path(out) / f"trial-{number:04d}" for number in range(first, first + trials)}
+    steps = {}  # of each trial that is still to do
+    for number, folder in folders.items():
+        if not _finished(folder, _identity(data, number, settings)):
+            design, layout = draw_trial(number, settings.seed, settings.space), data.layout
+            budget = Budget.of(design, settings, data.samples["train"], layout.n_inputs, layout.n_outputs)
+            steps[number] = settings.members * budget.steps
+    done, total = 0, sum(steps.values())
+
+    def overall(step: float, _: float) -> None:
+        if progress:
+            progress(done + step, total)
+
+    for number, count in steps.items():
+        train_trial(dataset, folders[number], number, settings, threads=threads, progress=overall)
+        done += count
+        overall(0, total)
+    return [read_trial(folder) for folder in folders.values()]
+
+
+def train_trial(
+    dataset: Path,
+    out: Path,
+    number: int,
+    settings: TrainingSettings = DEFAULT_SETTINGS,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Trial:
+    """Train trial `number` into the bundle `out`, resuming after its last whole epoch if it was interrupted."""
+    out = Path(out).resolve() if Path(out).name in ("", "..") else Path(out)
+    if number < 0:
+        raise Refusal(f"trials are numbered from 0, not {number}")
+    data = TrainingSet(dataset)
+    identity = _identity(data, number, settings)
+    if not _finished(out, identity):
+        for split in data.samples:
+            # A damaged or unsuitable set is refused before anything is written.
+            data.rows(split, with_surface=bool(settings.precipitation_penalty))
+        out.parent.mkdir(parents=True, exist_ok=True)
+        lock = out.with_name(f".{out.name}.lock")
+        checkpoints = [out.with_name(f".{out.name}.checkpoint{member or ''}.npz") for member in range(settings.members)]
+        try:
+            with FileLock(lock, blocking=False):
+                if not _finished(out, identity):
+                    _train(data, settings, identity, out, checkpoints, threads, progress)
+        except Timeout as error:
+            raise Refusal(f"{out} is being trained by another process") from error
+        for path in (*checkpoints, lock):
+            path.unlink(missing_ok=True)
+    return read_trial(out)
+
+
+def _identity(data: TrainingSet, number: int, settings: TrainingSettings) -> dict[str, Any]:
+    """All that decides a trial's result."""
+    return {"trial": number, "settings": settings.model_dump(mode="json"), "data": data.origin}
+
+
+def _finished(out: Path, identity: dict[str, Any]) -> bool:
+    """Whether `out` holds this very trial. Anything else there is refused."""
+    if not (out / PROVENANCE).is_file():
+        require_vacant(out)
+        return False
+    if changed := trial_changes(read_trial(out).provenance, identity):
+        raise Refusal(f"{out} holds a trial with other {' and '.join(changed)}; remove it or choose another folder")
+    return True
+
+
+def _train(
+    data: TrainingSet,
+    settings: TrainingSettings,
+    identity: dict[str, Any],
+    out: Path,
+    checkpoints: list[Path],
+    threads: int | None,
+    progress: Progress | None,
+) -> None:
+    from nn_tools.conversion import framework
+    from nn_tools.training.epochs import Fit
+
+    design = draw_trial(identity["trial"], settings.seed, settings.space)
+    shared = {
+        "config": data.config,
+        **identity,
+        "hyperparameters": design.model_dump(),
+        "device": framework.start(threads),
+        "tensorflow": framework.tf.__version__,
+    }
+    bundles = []
+    for member, checkpoint in enumerate(checkpoints):
+
+        def overall(step: float, steps: float, before: int = member) -> None:
+            if progress:
+                progress(before * steps + step, settings.members * steps)
+
+        fit = Fit(data, design, identity["trial"], settings, member)
+        fit.run(checkpoint, identity, overall)
+        provenance = {
+            "kind": "network",
+            **shared,
+            "parameters": sum(values.size for values in fit.learner.weights().values()),
+            "epochs": fit.epochs,
+            "cpu_seconds": round(sum(epoch["cpu_seconds"] for epoch in fit.epochs), 3),
+        }
+        if fit.diverged:
+            _record_divergence(out, provenance, f"the loss was not finite in epoch {len(fit.epochs) + 1}")
+            return
+        best = {"best_epoch": fit.best_epoch, "validation_mse": fit.epochs[fit.best_epoch - 1].get("validation_mse")}
+        bundles.append(data.bundle(fit.learner.layers(), {"state": "trained", **best, **provenance}))
+    try:
+        with published(out) as folder:
+            if settings.members == 1:
+                _write_verified(folder, bundles[0], data)
+            else:
+                for member, bundle in enumerate(bundles):
+                    _write_verified(folder / f"{MEMBER}{member:02d}", bundle, data)
+                error = _validation_mse(Network(folder), data, settings)
+                _write_provenance(folder, {"state": "trained", "validation_mse": error, "kind": "ensemble", **shared})
+    except Refusal as error:
+        # Weights so large that float32 no longer gives one answer must not stop the search at this trial for good.
+        _record_divergence(out, provenance, str(error))
+
+
+def _write_verified(folder: Path, bundle: Bundle, data: TrainingSet) -> None:
+    from nn_tools.conversion import framework
+    from nn_tools.conversion.keras_layers import to_keras
+
+    inputs, _ = next(in_order(data.rows("train"), _VERIFIED_ROWS, _VERIFIED_ROWS))
+    model = to_keras(bundle.layers)
+    write_bundle(folder, bundle)
+    verify(folder, bundle, normalising(bundle, framework.on_cpu(model)), "the trained network", inputs)
+    model.save(folder / "model.keras")
+
+
+def _validation_mse(network: Network, data: TrainingSet, settings: TrainingSettings) -> float | None:
+    if not data.samples["validation"]:
+        return None
+    squared, count = 0.0, 0
+    for inputs, outputs in in_order(data.rows("validation"), _VERIFIED_ROWS, settings.validation_samples):
+        squared += float(np.square((network.predict(inputs) - outputs) * data.output_scale).sum())
+        count += outputs.size
+    return squared / count
+
+
+def _write_provenance(folder: Path, provenance: dict[str, Any]) -> None:
+    (folder / PROVENANCE).write_text(json.dumps(provenance, indent=2) + "\n")
+
+
+def _record_divergence(out: Path, provenance: dict[str, Any], reason: str) -> None:
+    outcome = {"state": "diverged", "reason": reason, "best_epoch": None, "validation_mse": None}
+    with published(out) as folder:
+        folder.mkdir()
+        _write_provenance(folder, outcome | provenance)

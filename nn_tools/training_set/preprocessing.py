@@ -1,0 +1,175 @@
+"""Training sets: history streamed into rows of features and targets on disk, with their normalisation."""
+
+import hashlib
+import json
+import math
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cam_mods.bundle import write_normalisation
+from cam_mods.layout import (
+    Entries,
+    Layout,
+    choose_layout,
+    compute_features,
+    gather_outputs,
+)
+from hybridcam.constants import STEPS_PER_DAY
+from hybridcam.errors import Refusal
+from hybridcam.files import published, require_vacant
+from hybridcam.progress import Progress
+from nn_tools.samples import ALL_TIMES, History, Record, Window, needed_variables
+from nn_tools.training_set.moments import Moments, MomentSums
+from nn_tools.training_set.row_files import start_rows
+from nn_tools.training_set.stored import DESCRIPTION, FORMAT, SURFACE, TrainingSet, has_water_budget
+
+# The paper turns both tendencies into W/kg. The scalar outputs, which it lacks, get similar magnitudes.
+_OUTPUT_SCALES = {"DT": 1004.0, "DQ": 2.5e6, "PRECT": 1.728e6, "FSNT": 1e-3, "FSNS": 1e-3, "FLNT": 1e-3, "FLNS": 1e-3}
+_LEAST_OUTPUT_STD = 1e-12
+
+
+def preprocess(
+    history: Sequence[Path],
+    out: Path,
+    config: str = "rh",
+    *,
+    inputs: Entries | None = None,
+    outputs: Entries | None = None,
+    longitudes: int | None = None,
+    validation_share: float = 0.1,
+    window: Window = ALL_TIMES,
+    validation_window: Window | None = None,
+    output_scaling: str = "paper",
+    progress: Progress | None = None,
+) -> TrainingSet:
+    """Write the training set `out` in one pass over the history.
+
+    Of each case's records in `window`, the last `validation_share` validates, unless `validation_window` says which do.
+    `output_scaling` is "paper" (1004 and 2.5e6) or "std" (one over each output's standard deviation).
+    """
+    out = Path(out)
+    require_vacant(out)
+    if not 0 <= validation_share < 1:
+        raise Refusal(f"the validation share must be at least 0 and below 1, not {validation_share}")
+    if output_scaling not in ("paper", "std"):
+        raise Refusal(f"the output scaling must be paper or std, not {output_scaling!r}")
+    source = History(history, longitudes)
+    name, layout = choose_layout(config, inputs, outputs, source.levels, source.solin_timing)
+    splits = _split(source, needed_variables(layout), window, validation_share, validation_window)
+    samples = {split: len(records) * source.columns for split, records in splits.items()}
+    with published(out) as folder:
+        folder.mkdir()
+        _require_space(out, folder, 4 * sum(samples.values()) * (layout.n_inputs + layout.n_outputs + len(SURFACE)))
+        input_moments, output_moments = _write_rows(folder, source, layout, splits, progress)
+        scale = np.concatenate([np.full(entry.size, _OUTPUT_SCALES[entry.variable]) for entry in layout.outputs])
+        if output_scaling == "std":
+            scale = 1 / np.maximum(output_moments.std, _LEAST_OUTPUT_STD)
+        description = {
+            "format": FORMAT.version,
+            "config": name,
+            "inputs": [str(entry) for entry in layout.inputs],
+            "outputs": [str(entry) for entry in layout.outputs],
+            "grid": asdict(layout.grid),
+            "solin_timing": layout.solin_timing,
+            "targets": source.generation,
+            "longitudes": source.longitudes,
+            "samples": samples,
+            "cases": _periods(splits),
+            "input_moments": asdict(input_moments),
+            "output_moments": asdict(output_moments),
+            "output_scale": scale,
+        }
+        fingerprint = hashlib.sha256(_as_json(description).encode()).hexdigest()[:16]
+        notes = source.notes + _constant_notes(layout, input_moments)
+        (folder / DESCRIPTION).write_text(_as_json({**description, "fingerprint": fingerprint, "notes": notes}))
+        written = TrainingSet(folder)
+        write_normalisation(folder, written.input_mean, written.input_scale, written.output_scale)
+    return TrainingSet(out)
+
+
+def _split(
+    source: History, variables: set[str], window: Window, share: float, validation_window: Window | None
+) -> dict[str, list[Record]]:
+    records = source.select(variables, window)
+    if validation_window:
+        validation = source.select(variables, validation_window)
+    else:
+        validation = []
+        for _, group in groupby(records, key=lambda record: record.case):
+            of_case = list(group)
+            if share:
+                validation += of_case[-max(1, math.floor(share * len(of_case) + 0.5)) :]
+    train = sorted(set(records) - set(validation))
+    if not train:
+        raise Refusal(
+            f"{source.name}: validation would take every usable record ({len(records)}), leaving none to train on; "
+            "give more history, or a validation share of 0"
+        )
+    return {"train": train, "validation": validation}
+
+
+def _require_space(out: Path, folder: Path, size: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise Refusal(f"{out} needs {size / 1e6:,.1f} MB, but {free / 1e6:,.1f} MB are free; use fewer longitudes")
+
+
+def _write_rows(
+    folder: Path, source: History, layout: Layout, splits: dict[str, list[Record]], progress: Progress | None
+) -> tuple[Moments, Moments]:
+    """Write both splits, and return the moments of the training inputs and outputs."""
+    tables = {"inputs": (compute_features, layout.n_inputs), "outputs": (gather_outputs, layout.n_outputs)}
+    sums = {table: MomentSums(width) for table, (_, width) in tables.items()}
+    if has_water_budget(layout):
+        tables["surface"] = (_surface_rows, len(SURFACE))
+    done, total = 0, sum(map(len, splits.values()))
+    for split, records in splits.items():
+        count = len(records) * source.columns
+        with ExitStack() as stack:
+            files = {
+                table: stack.enter_context(start_rows(folder / f"{split}_{table}.npy", (count, width)))
+                for table, (_, width) in tables.items()
+            }
+            for columns in source.read(records, needed_variables(layout)):
+                for table, (make, _) in tables.items():
+                    rows = np.ascontiguousarray(make(layout, columns))
+                    files[table].write(rows.data)
+                    if split == "train" and table in sums:
+                        sums[table].add(rows)
+                done += 1
+                if progress:
+                    progress(done, total)
+    return sums["inputs"].result(), sums["outputs"].result()
+
+
+def _surface_rows(layout: Layout, columns: Mapping[str, Any]) -> np.ndarray:
+    return np.stack([columns[name] for name in SURFACE], axis=1)
+
+
+def _periods(splits: dict[str, list[Record]]) -> dict[str, dict[str, Any]]:
+    periods: dict[str, dict[str, Any]] = {}
+    for split, records in splits.items():
+        for case, group in groupby(records, key=lambda record: record.case):
+            days = [record.step / STEPS_PER_DAY for record in group]
+            periods.setdefault(case, {})[split] = {"first_day": days[0], "last_day": days[-1], "records": len(days)}
+    return periods
+
+
+def _constant_notes(layout: Layout, moments: Moments) -> list[str]:
+    labels = [label for label, std in zip(layout.input_labels(), moments.std, strict=True) if std == 0]
+    return [f"constant in training, so networks will ignore them: {', '.join(labels)}"] if labels else []
+
+
+def _as_json(description: dict[str, Any]) -> str:
+    """One key to a line."""
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value, default=np.ndarray.tolist)}" for key, value in description.items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"
