@@ -1,7 +1,5 @@
 """Every number of a report, as CSV files and one netCDF file, in SI units."""
 
-import csv
-import math
 import re
 from dataclasses import asdict
 from itertools import product
@@ -16,15 +14,14 @@ from hybridcam.files import published
 from nn_tools.coupled.coupler_statistics import COUPLER_FIELDS
 from nn_tools.coupled.scores import ERRORS
 from nn_tools.report import statistics
+from nn_tools.report.csv_files import Table, columns_of, write_csv
 from nn_tools.report.statistics import number
 from nn_tools.report.zonal import ZonalMeans
 from nn_tools.results import NetworkResult, Study
 
 RESULTS_FORMAT = 1
-Table = list[dict[str, Any]]
 # By a name's last word
 _UNITS = {"heating": "K/s", "moistening": "kg/kg/s", "temperature": "K", "humidity": "kg/kg", "added": "kg/m2/s"}
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def collect(study: Study) -> dict[str, Table]:
@@ -99,7 +96,7 @@ def write_tables(study: Study, means: ZonalMeans, folder: Path) -> list[str]:
     for name, table in (tables | {"zonal_means": zonal}).items():
         path = folder / f"{name}.csv"
         if table:
-            _write_csv(table, path)
+            write_csv(table, path, _heading)
             written.append(path.name)
         else:
             path.unlink(missing_ok=True)  # an earlier report's
@@ -111,37 +108,18 @@ def write_tables(study: Study, means: ZonalMeans, folder: Path) -> list[str]:
     return [*written, "results.nc"]
 
 
-def _columns(table: Table) -> list[str]:
-    return list(dict.fromkeys(key for row in table for key in row))
-
-
 def _units(column: str) -> str | None:
     return None if column.startswith("setting_") else _UNITS.get(column.rpartition("_")[2])
 
 
-def _write_csv(table: Table, path: Path) -> None:
-    columns = _columns(table)
-    with published(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(
-            f"{column}_{units.replace('/', '_')}" if (units := _units(column)) else column for column in columns
-        )
-        writer.writerows([_cell(row.get(column, "")) for column in columns] for row in table)
-
-
-def _cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.8g}"
-    return value
+def _heading(column: str) -> str:
+    return f"{column}_{units.replace('/', '_')}" if (units := _units(column)) else column
 
 
 def _as_dataset(name: str, table: Table) -> xr.Dataset:
     """A dimension for the table's rows, and a variable TABLE_COLUMN for each column."""
     dataset = xr.Dataset()
-    for column in _columns(table):
+    for column in columns_of(table):
         values = [row.get(column) for row in table]
         if any(isinstance(value, str) for value in values):
             dataset[f"{name}_{column}"] = name, ["" if value is None else str(value) for value in values]
