@@ -6,7 +6,7 @@ The core holds the tables of variables and transforms, checks every layout and c
 import ctypes
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cam_mods.library import Handle, call, vocabulary
-from hybridcam.configurations import STANDARD_CONFIGURATIONS
+from hybridcam.configurations import RELATIVE_HUMIDITIES, STANDARD_CONFIGURATIONS
 from hybridcam.errors import Refusal
-from hybridcam.levels import VerticalGrid
+from hybridcam.levels import CAM_LEVELS, VerticalGrid
 
 FORMAT_VERSION = 1
 Entries = str | Sequence[str]
@@ -55,7 +55,7 @@ class Entry:
     def labels(self) -> list[str]:
         if not _is_profile(self.variable):
             return [str(self)]
-        name = self.variable if self.transform == "none" else self.transform.upper()
+        name = self.variable if self.transform == "none" else self.transform.partition("_")[0].upper()
         return [f"{name}[{k}]" for k in range(self.first, self.last + 1)]
 
     def __str__(self) -> str:
@@ -99,6 +99,19 @@ class Layout:
     def variables(self) -> tuple[str, ...]:
         """The variables that the inputs are computed from."""
         return _describe(_in_core(self))[1]
+
+    @property
+    def relative_humidity(self) -> str | None:
+        """The kind of the first relative humidity among the inputs."""
+        kinds = {transform: kind for kind, transform in RELATIVE_HUMIDITIES.items()}
+        return next((kinds[entry.transform] for entry in self.inputs if entry.transform in kinds), None)
+
+    def with_relative_humidity(self, kind: str) -> "Layout":
+        """The same layout, with every relative humidity of this kind."""
+        new, any_kind = _humidity_transform(kind), RELATIVE_HUMIDITIES.values()
+        return replace(
+            self, inputs=tuple(replace(e, transform=new) if e.transform in any_kind else e for e in self.inputs)
+        )
 
     def input_labels(self) -> list[str]:
         return [label for entry in self.inputs for label in entry.labels()]
@@ -144,41 +157,86 @@ def read_features_file(path: Path) -> Layout:
     return Layout(entries[:n_inputs], entries[n_inputs:], levels, "lagged" if lagged else "current")
 
 
-def _parse_entries(text: Entries, grid: VerticalGrid) -> tuple[Entry, ...]:
-    entries = []
+def _humidity_transform(kind: str) -> str:
+    if kind not in RELATIVE_HUMIDITIES:
+        raise Refusal(f"unknown relative humidity {kind!r}; choose from {', '.join(RELATIVE_HUMIDITIES)}")
+    return RELATIVE_HUMIDITIES[kind]
+
+
+def _words(text: Entries) -> Iterator[tuple[str, int | None, int | None, str]]:
+    """The variable, first and last level if they are given, and transform of each entry."""
     for word in re.findall(r"[^\s,;]+", text if isinstance(text, str) else " ".join(text)):
         match = _ENTRY.fullmatch(word)
         if match is None or (match[2] and not int(match[2])):
             raise Refusal(f"{word!r} is not VARIABLE[:FIRST-LAST][:TRANSFORM] with levels from 1, such as Q:6-30:rh")
-        variable, transform = match[1].upper(), (match[4] or "none").lower()
+        first, last = (int(match[2]), int(match[3] or match[2])) if match[2] else (None, None)
+        yield match[1].upper(), first, last, (match[4] or "none").lower()
+
+
+def _parse_entries(text: Entries, grid: VerticalGrid, humidity_transform: str) -> tuple[Entry, ...]:
+    entries = []
+    for variable, first, last, transform in _words(text):
         if (variable, transform) == ("RH", "none"):
-            variable, transform = "Q", "rh"
+            variable, transform = "Q", humidity_transform
         bottom = grid.nlev if _is_profile(variable) else 1
-        entries.append(Entry(variable, int(match[2] or 1), int(match[3] or match[2] or bottom), transform))
+        entries.append(Entry(variable, first or 1, bottom if last is None else last, transform))
     return tuple(entries)
 
 
-def parse_layout(inputs: Entries, outputs: Entries, grid: VerticalGrid, solin_timing: str = "current") -> Layout:
-    """A layout from lists of VARIABLE[:FIRST-LAST][:TRANSFORM], such as "T, Q:6-30:rh, PS". RH is short for Q:rh."""
-    return Layout(_parse_entries(inputs, grid), _parse_entries(outputs, grid), grid, solin_timing)
+def parse_layout(
+    inputs: Entries,
+    outputs: Entries,
+    grid: VerticalGrid,
+    solin_timing: str = "current",
+    *,
+    relative_humidity: str = "bounded",
+) -> Layout:
+    """A layout from lists of VARIABLE[:FIRST-LAST][:TRANSFORM], such as "T, Q:6-30:rh, PS".
+
+    RH is short for Q:rh_bounded, Q:rh or Q:rh_upstream, as `relative_humidity` is "bounded", "unbounded" or "upstream".
+    """
+    transform = _humidity_transform(relative_humidity)
+    return Layout(_parse_entries(inputs, grid, transform), _parse_entries(outputs, grid, transform), grid, solin_timing)
 
 
-def standard_layout(name: str, grid: VerticalGrid, solin_timing: str = "current") -> Layout:
-    if name.lower() not in STANDARD_CONFIGURATIONS:
-        raise Refusal(f"unknown configuration {name!r}; choose from {', '.join(STANDARD_CONFIGURATIONS)}")
-    return parse_layout(*STANDARD_CONFIGURATIONS[name.lower()], grid, solin_timing)
+def _lists(config: str | None, inputs: Entries | None, outputs: Entries | None) -> tuple[Entries, Entries]:
+    """The user's own lists, or where one is left out the configuration's."""
+    name = (config or "rh").lower()
+    if name not in STANDARD_CONFIGURATIONS:
+        raise Refusal(f"unknown configuration {config!r}; choose from {', '.join(STANDARD_CONFIGURATIONS)}")
+    usual_inputs, usual_outputs = STANDARD_CONFIGURATIONS[name]
+    return usual_inputs if inputs is None else inputs, usual_outputs if outputs is None else outputs
+
+
+def names_rh(config: str | None, inputs: Entries | None) -> bool:
+    """Whether the inputs hold the shorthand RH, and so depend on the kind of relative humidity."""
+    return any(variable == "RH" for variable, *_ in _words(_lists(config, inputs, None)[0]))
 
 
 def choose_layout(
-    config: str | None, inputs: Entries | None, outputs: Entries | None, grid: VerticalGrid, solin_timing: str
+    config: str | None,
+    inputs: Entries | None,
+    outputs: Entries | None,
+    grid: VerticalGrid,
+    solin_timing: str,
+    relative_humidity: str,
 ) -> tuple[str, Layout]:
-    """The name and layout of a standard configuration, or of the user's own lists, which take precedence."""
-    name = (config or "rh").lower()
-    layout = standard_layout(name, grid, solin_timing)
-    if not inputs and not outputs:
-        return name, layout
-    usual_inputs, usual_outputs = STANDARD_CONFIGURATIONS[name]
-    return "custom", parse_layout(inputs or usual_inputs, outputs or usual_outputs, grid, solin_timing)
+    """The name and layout of a standard configuration, or of the user's own lists."""
+    name = (config or "rh").lower() if inputs is None and outputs is None else "custom"
+    lists = _lists(config, inputs, outputs)
+    deepest = max((last or 0 for side in lists for _, _, last, _ in _words(side)), default=0)
+    if deepest == CAM_LEVELS.nlev != grid.nlev:
+        raise Refusal(
+            f"the level ranges of the {name} configuration end at {deepest}, as if written for {deepest} levels, but"
+            f" there are {grid.nlev}; give lists in which a range names the lowest level, such as T:1-{grid.nlev}"
+        )
+    return name, parse_layout(*lists, grid, solin_timing, relative_humidity=relative_humidity)
+
+
+def standard_layout(
+    name: str, grid: VerticalGrid, solin_timing: str = "current", *, relative_humidity: str = "bounded"
+) -> Layout:
+    return choose_layout(name, None, None, grid, solin_timing, relative_humidity)[1]
 
 
 class Fields:

@@ -39,12 +39,18 @@ def upstream_keys(path: Path, humidity: str) -> dict[str, str | int]:
             raise Refusal(f"{path} uses {layer.activation}, which an unmodified SPCAM3 would take for a sigmoid")
         if isinstance(layer, Dense) and layer.activation == "leakyrelu" and layer.slope > 1:
             raise Refusal(f"{path} has a leaky slope above 1, which an unmodified SPCAM3 would misapply")
+    if layout.relative_humidity == "bounded":
+        raise Refusal(
+            f"{path} takes relative humidity bounded in cold air, which an unmodified SPCAM3 does not compute; train on"
+            " a set made with --relative-humidity upstream or unbounded"
+        )
 
     for built_for, variable in _HUMIDITY.items():
         for (middle, suffix), template in _VECTORS.items():
             words = template.format(scalars=_SCALARS, ablated=_ABLATED).split()
             inputs = [variable + word[1:] if word[0] == "H" else word for word in words]
-            if layout != parse_layout(inputs, "DT DQ:6-30" if suffix else "DT DQ", layout.grid, layout.solin_timing):
+            outputs, kind = "DT DQ:6-30" if suffix else "DT DQ", layout.relative_humidity or "unbounded"
+            if layout != parse_layout(inputs, outputs, layout.grid, layout.solin_timing, relative_humidity=kind):
                 continue
             if built_for != humidity:
                 raise Refusal(f"{path} takes {built_for} humidity, but the executable was built for {humidity}")

@@ -1,7 +1,12 @@
 """The standard sets of inputs and outputs, by name."""
 
-_SCALARS = "PS SOLIN SHFLX LHFLX"
+from typing import Literal
 
+RelativeHumidity = Literal["bounded", "unbounded", "upstream"]
+# The transform of Q that the shorthand RH stands for.
+RELATIVE_HUMIDITIES: dict[str, str] = {"bounded": "rh_bounded", "unbounded": "rh", "upstream": "rh_upstream"}
+
+_SCALARS = "PS SOLIN SHFLX LHFLX"
 
 STANDARD_CONFIGURATIONS = {
     "sh": (f"T Q {_SCALARS}", "DT DQ"),

@@ -14,6 +14,7 @@ from nn_tools.training_set import TrainingSet
 from nn_tools.training_set.row_files import in_order
 
 _ROWS_PER_PIECE = 4096
+_RIDGE = 0.1  # noise assumed on an input, as a share of what the floor added to its divisor
 
 
 def fit_linear(dataset: Path, out: Path, *, progress: Progress | None = None) -> Trial:
@@ -33,8 +34,11 @@ def fit_linear(dataset: Path, out: Path, *, progress: Progress | None = None) ->
             done += len(x)
             if progress:
                 progress(done, sum(data.samples.values()))
+    # Least squares would undo the floor under a divisor with a huge weight, which this ridge prevents.
+    added = scaling.varying_inputs * (1 - data.input_moments.std.astype(np.float32) / data.input_scale)
+    ridge = np.diag(np.append(data.samples["train"] * (_RIDGE * added) ** 2, 0))
     # The inputs may be dependent: ozone has 30 levels, but on a coarse grid fewer latitudes.
-    solution = np.linalg.lstsq(products["train"][:n, :n], products["train"][:n, n:])[0]
+    solution = np.linalg.lstsq(products["train"][:n, :n] + ridge, products["train"][:n, n:])[0]
     to_error = np.vstack([solution, -np.eye(data.layout.n_outputs)]) * scaling.spread
 
     def mse(split: str) -> float | None:

@@ -2,7 +2,8 @@
 module hybrid_features
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: block_size
-  use hybrid_layout, only: layout_type, transform_buoyancy, transform_rh, transform_scaled, var_ps, var_q, var_t
+  use hybrid_layout, only: layout_type, transform_buoyancy, transform_rh, transform_rh_bounded, transform_rh_upstream, &
+                           transform_scaled, var_ps, var_q, var_t
   implicit none
   private
   public :: column_field, compute_features
@@ -36,9 +37,9 @@ contains
                  t => fields(var_t), q => fields(var_q), ps => fields(var_ps))
         if (associated(field%values)) then
           select case (input%transform)
-          case (transform_rh)
+          case (transform_rh, transform_rh_bounded, transform_rh_upstream)
             do k = input%first, input%last
-              call relative_humidity(n, a_mid(layout, k), b_mid(layout, k), ps%values(first:last, 1), &
+              call relative_humidity(input%transform, n, a_mid(layout, k), b_mid(layout, k), ps%values(first:last, 1), &
                                      t%values(first:last, k), q%values(first:last, k), features(:, j + k - input%first))
             end do
           case (transform_buoyancy)
@@ -74,9 +75,9 @@ contains
     b_mid = 0.5_dp*sum(layout%hybi(k:k + 1))
   end function b_mid
 
-  ! RH = (Rv/Rd) p q / e_sat(T), a fraction that is not clipped.
-  pure subroutine relative_humidity(n, a, b, surface_pressure, temperature, humidity, rh)
-    integer, intent(in) :: n
+  ! RH = (Rv/Rd) p q / e_sat(T), a fraction. Its two variants differ from that in cold air only.
+  pure subroutine relative_humidity(transform, n, a, b, surface_pressure, temperature, humidity, rh)
+    integer, intent(in) :: transform, n
     real(dp), intent(in) :: a, b  ! the level's pressure is a + b*surface_pressure
     real(sp), intent(in) :: surface_pressure(n), temperature(n), humidity(n)  ! Pa, K, kg/kg
     real(sp), intent(out) :: rh(n)
@@ -84,10 +85,34 @@ contains
     integer :: i
 
     call saturate(n, temperature, e_sat)
+    if (transform == transform_rh_upstream) then
+      e_sat(:n) = merge(e_sat(:n), upstream_cold_pressure(real(temperature, dp)), temperature > 185.0_sp)
+    end if
     do i = 1, n
       rh(i) = real((r_vapour/r_dry)*(a + b*real(surface_pressure(i), dp))*real(humidity(i), dp)/e_sat(i), sp)
     end do
+    if (transform == transform_rh_bounded) rh = bounded_in_cold_air(rh, temperature)
   end subroutine relative_humidity
+
+  ! Of the excess over the ceiling, nothing counts below -40 C and all of it above -20 C, where a network has to see
+  ! supersaturation to remove it.
+  elemental real(sp) function bounded_in_cold_air(rh, temperature)
+    real(sp), intent(in) :: rh, temperature
+    real(sp), parameter :: ceiling = 1.2_sp, cold = 233.16_sp, warm = 253.16_sp
+    real(sp) :: share
+
+    share = min(max((temperature - cold)*(1.0_sp/(warm - cold)), 0.0_sp), 1.0_sp)
+    bounded_in_cold_air = min(rh, ceiling) + share*max(rh - ceiling, 0.0_sp)
+  end function bounded_in_cold_air
+
+  ! In Pa, at or below 185 K. SPCAM3's own coupling has 185 in place of the first factor d of saturation_pressure's
+  ! cold_ice, which makes the pressure 175 to 1800 times too high.
+  elemental real(dp) function upstream_cold_pressure(temperature)
+    real(dp), intent(in) :: temperature
+
+    upstream_cold_pressure = 100.0_dp*(0.00763685_dp + 185.0_dp*(1.51069e-4_dp &
+                                                                 + max(temperature - 273.16_dp, -100.0_dp)*7.48215e-7_dp))
+  end function upstream_cold_pressure
 
   ! The buoyancy of an undiluted plume from the lowest level, in m/s2 (after Beucler et al. 2024):
   ! B = g (h_plume - h_sat)/(kappa cp T), with h_sat = cp T + Lv q_sat + g z and kappa = 1 + Lv^2 q_sat/(Rv cp T^2).

@@ -11,7 +11,8 @@ module hybrid_layout
   integer, parameter, public :: var_t = 1, var_q = 2, var_v = 3, var_o3vmr = 4, var_dt_prev = 5, var_dq_prev = 6, &
                                 var_ps = 7, var_solin = 8, var_shflx = 9, var_lhflx = 10, var_coszrs = 11, &
                                 n_input_variables = 11, var_dt = 12, var_dq = 13
-  integer, parameter, public :: transform_none = 1, transform_rh = 2, transform_buoyancy = 3, transform_scaled = 4
+  integer, parameter, public :: transform_none = 1, transform_rh = 2, transform_buoyancy = 3, transform_scaled = 4, &
+                                transform_rh_bounded = 5, transform_rh_upstream = 6
   integer, parameter :: supported_version = 1, max_entries = 100, max_levels = 500
 
   type :: variable_type
@@ -41,16 +42,18 @@ module hybrid_layout
 
   ! A new transform takes a row here and a case in hybrid_features.
   type :: transform_type
-    character(8) :: name, units  ! blank units: those of the variable
-    integer :: variable          ! the one that it applies to; 0: any
-    integer :: needs(4)          ! other variables that it reads; 0: unused
+    character(12) :: name, units  ! blank units: those of the variable
+    integer :: variable           ! the one that it applies to; 0: any
+    integer :: needs(4)           ! other variables that it reads; 0: unused
   end type transform_type
 
-  type(transform_type), parameter :: transforms(4) = [ &
+  type(transform_type), parameter :: transforms(6) = [ &
     transform_type('none', '', 0, [0, 0, 0, 0]), &
     transform_type('rh', '1', var_q, [var_t, var_ps, 0, 0]), &
     transform_type('buoyancy', 'm/s2', var_t, [var_q, var_ps, 0, 0]), &
-    transform_type('scaled', 'kg/m2/s', var_lhflx, [var_t, var_q, var_ps, 0])]
+    transform_type('scaled', 'kg/m2/s', var_lhflx, [var_t, var_q, var_ps, 0]), &
+    transform_type('rh_bounded', '1', var_q, [var_t, var_ps, 0, 0]), &
+    transform_type('rh_upstream', '1', var_q, [var_t, var_ps, 0, 0])]
 
   type :: vector_entry
     integer :: variable, first, last, transform  ! levels count from 1 at the top; 1 to 1 for a scalar
@@ -197,7 +200,8 @@ contains
       error = "has the unknown transform '"//trim(named%transform)//"'; choose from"//listed(transforms%name)
       return
     end if
-    units = trim(merge(variables(variable)%units, transforms(transform)%units, transforms(transform)%units == ''))
+    units = trim(transforms(transform)%units)
+    if (units == '') units = trim(variables(variable)%units)
 
     if (all(transforms(transform)%variable /= [0, variable])) then
       error = 'applies '//trim(transforms(transform)%name)//' to '//name//', but that transform is for '// &

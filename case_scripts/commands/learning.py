@@ -15,7 +15,7 @@ from case_scripts.commands.options import (
     Range,
     days_option,
 )
-from hybridcam.configurations import STANDARD_CONFIGURATIONS
+from hybridcam.configurations import RELATIVE_HUMIDITIES, STANDARD_CONFIGURATIONS
 from hybridcam.errors import Refusal
 from hybridcam.progress import ProgressBar
 
@@ -23,7 +23,7 @@ from hybridcam.progress import ProgressBar
 def layout_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--outputs", metavar="LIST", help="Your own outputs, such as 'DT, DQ:6-30'."),
-        click.option("--inputs", metavar="LIST", help="Your own inputs, such as 'T, Q:6-30:rh, PS, SOLIN'."),
+        click.option("--inputs", metavar="LIST", help="Your own inputs, such as 'T, RH:6-30, PS, SOLIN'."),
         click.option(
             "--config",
             type=click.Choice(list(STANDARD_CONFIGURATIONS), False),
@@ -34,6 +34,7 @@ def layout_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+HUMIDITY = click.Choice(list(RELATIVE_HUMIDITIES), False)
 longitudes_option = click.option(
     "--longitudes", type=COUNT, metavar="N", help="Use N evenly spaced longitudes.  [default: all]"
 )
@@ -58,6 +59,12 @@ longitudes_option = click.option(
     default="paper",
     help="Scale the outputs by 1004 and 2.5e6, or each by its standard deviation.",
 )
+@click.option("--relative-humidity", type=HUMIDITY, help="What RH stands for in cold air.  [default: bounded]")
+@click.option(
+    "--divisor-floor/--no-divisor-floor",
+    default=True,
+    help="Divide an input that hardly varies by a physical floor, not by its deviation.",
+)
 def preprocess(
     history: tuple[Path, ...],
     config: str | None,
@@ -69,6 +76,8 @@ def preprocess(
     days: tuple[float, float] | None,
     validation_days: tuple[float, float] | None,
     output_scaling: str,
+    relative_humidity: str | None,
+    divisor_floor: bool,
 ) -> None:
     """Make a training set from HISTORY files or cases.
 
@@ -80,18 +89,23 @@ def preprocess(
         raise click.UsageError("give --config or --inputs, not both")
     if validation_days and validation_share is not None:
         raise click.UsageError("give --validation-share or --validation-days, not both")
+    from cam_mods.layout import names_rh
     from nn_tools import training_set
     from nn_tools.samples import Window
 
-    given: dict[str, Any] = {"config": config, "validation_share": validation_share}
+    if relative_humidity and not names_rh(config, inputs):
+        raise click.UsageError("--relative-humidity says what RH stands for, but RH is not among the inputs")
+    given: dict[str, Any] = {"validation_share": validation_share, "relative_humidity": relative_humidity}
     with ProgressBar("Reading history") as progress:
         made = training_set.preprocess(
             history,
             out,
+            config,
             inputs=inputs,
             outputs=outputs,
             longitudes=longitudes,
             output_scaling=output_scaling,
+            divisor_floor=divisor_floor,
             window=Window(*days or ()),
             validation_window=Window(*validation_days) if validation_days else None,
             progress=progress,
@@ -196,6 +210,11 @@ def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> 
     "--solin-timing",
     type=click.Choice(["current", "lagged"]),
     help="The insolation that the network learned; SPCAM3's history is lagged.",
+)
+@click.option(
+    "--relative-humidity",
+    type=HUMIDITY,
+    help="What a host gives the network as RH in cold air.  [default: as already described, or unbounded]",
 )
 def convert(model: Path, out: Path, **description: Any) -> None:
     """Make a bundle from a .keras or .h5 MODEL or an FKB folder.

@@ -82,6 +82,8 @@ class Actions:
                 [path for climate in climates for path in self.folders.training_history(climate)],
                 folder,
                 **lists,
+                relative_humidity="unbounded",
+                divisor_floor=False,
                 longitudes=data.longitudes,
                 window=Window(*data.training),
                 validation_window=Window(*data.validation),

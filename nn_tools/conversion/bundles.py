@@ -37,12 +37,14 @@ def convert(
     normalization: Path | None = None,
     activation: str | None = None,
     solin_timing: str | None = None,
+    relative_humidity: str | None = None,
 ) -> Conversion:
     """Write the bundle `out` from a Keras file or an FKB folder.
 
     `normalization` is a training set, a bundle or any folder with the three normalisation files; by default, the
     folder of a Keras file. `config`, or `inputs` and `outputs`, say what the vectors mean. `activation` is for a file
-    of weights alone.
+    of weights alone. `relative_humidity` is the kind that a host is to give the network: by default the one that it is
+    already described with, or else "unbounded".
     """
     source, out = Path(source), Path(out)
     if not source.exists():
@@ -55,7 +57,12 @@ def convert(
         bundle, answers, notes = _from_fkb(source.parent)
     else:
         bundle, answers, notes = _from_keras(source, normalization, activation)
-    bundle = _described(bundle, source, config, inputs, outputs, solin_timing)
+    if relative_humidity and bundle.layout and bundle.layout.relative_humidity not in (None, relative_humidity):
+        notes.append(f"it learned {bundle.layout.relative_humidity} relative humidity, and gets {relative_humidity}")
+        bundle = replace(bundle, layout=bundle.layout.with_relative_humidity(relative_humidity))
+    bundle = _described(bundle, source, config, inputs, outputs, solin_timing, relative_humidity)
+    if relative_humidity and not (bundle.layout and bundle.layout.relative_humidity == relative_humidity):
+        raise Refusal(f"{source}: {relative_humidity} relative humidity needs RH among the inputs to apply to")
     notes += _coupling_notes(bundle)
     origin = {"file": source.name, "sha256": sha256(source)}
     provenance = {"kind": "converted", "config": _config_name(bundle), "source": origin, "notes": notes}
@@ -137,6 +144,7 @@ def _described(
     inputs: Entries | None,
     outputs: Entries | None,
     timing: str | None,
+    humidity: str | None,
 ) -> Bundle:
     """The bundle with the layout that the user states. Networks from elsewhere have learned from SPCAM3's history."""
     known = bundle.layout
@@ -147,7 +155,8 @@ def _described(
     if not config and not inputs:
         raise Refusal(f"{source}: a list of outputs needs a configuration or a list of inputs with it")
     grid, usual_timing = (known.grid, known.solin_timing) if known else (CAM_LEVELS, "lagged")
-    _, layout = choose_layout(config, inputs, outputs, grid, timing or usual_timing)
+    humidity = humidity or (known and known.relative_humidity) or "unbounded"
+    _, layout = choose_layout(config, inputs, outputs, grid, timing or usual_timing, humidity)
     if known and (known.inputs, known.outputs) != (layout.inputs, layout.outputs):
         described = " ".join(map(str, known.inputs)) + " to " + " ".join(map(str, known.outputs))
         raise Refusal(f"{source} or its normalisation is already described as {described}, which is not what was given")
@@ -163,8 +172,9 @@ def _config_name(bundle: Bundle) -> str | None:
     layout = bundle.layout
     if layout is None:
         return None
+    humidity = layout.relative_humidity or "unbounded"
     for name in STANDARD_CONFIGURATIONS if layout.grid.nlev == CAM_LEVELS.nlev else ():
-        if layout == standard_layout(name, layout.grid, layout.solin_timing):
+        if layout == standard_layout(name, layout.grid, layout.solin_timing, relative_humidity=humidity):
             return name
     return "custom"
 

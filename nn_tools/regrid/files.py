@@ -143,7 +143,7 @@ class _Record:
     def _saturation(self, temperature: np.ndarray, surface_pressure: np.ndarray) -> np.ndarray:
         """In kg/kg. Relative humidity is linear in Q, so this is its inverse at Q = 1."""
         grid, profile = self.file.grid, temperature.reshape(len(temperature), -1)
-        layout = parse_layout("RH", "DT, DQ", grid.levels)
+        layout = parse_layout("Q:rh", "DT, DQ", grid.levels)
         relative = compute_features(layout, {"T": profile, "Q": np.ones_like(profile), "PS": surface_pressure.ravel()})
         return 1 / relative.T.reshape(temperature.shape)
 

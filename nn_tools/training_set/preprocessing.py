@@ -26,6 +26,7 @@ from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant
 from hybridcam.progress import Progress
 from nn_tools.samples import ALL_TIMES, History, Record, Window, needed_variables
+from nn_tools.training_set.divisors import divisor_floors
 from nn_tools.training_set.moments import Moments, MomentSums
 from nn_tools.training_set.row_files import start_rows
 from nn_tools.training_set.stored import DESCRIPTION, FORMAT, SURFACE, TrainingSet, has_water_budget
@@ -38,7 +39,7 @@ _LEAST_OUTPUT_STD = 1e-12
 def preprocess(
     history: Sequence[Path],
     out: Path,
-    config: str = "rh",
+    config: str | None = None,
     *,
     inputs: Entries | None = None,
     outputs: Entries | None = None,
@@ -47,12 +48,15 @@ def preprocess(
     window: Window = ALL_TIMES,
     validation_window: Window | None = None,
     output_scaling: str = "paper",
+    relative_humidity: str = "bounded",
+    divisor_floor: bool = True,
     progress: Progress | None = None,
 ) -> TrainingSet:
     """Write the training set `out` in one pass over the history.
 
     Of each case's records in `window`, the last `validation_share` validates, unless `validation_window` says which do.
     `output_scaling` is "paper" (1004 and 2.5e6) or "std" (one over each output's standard deviation).
+    `relative_humidity` is what RH stands for in `config` (by default "rh") or `inputs`.
     """
     out = Path(out)
     require_vacant(out)
@@ -61,7 +65,7 @@ def preprocess(
     if output_scaling not in ("paper", "std"):
         raise Refusal(f"the output scaling must be paper or std, not {output_scaling!r}")
     source = History(history, longitudes)
-    name, layout = choose_layout(config, inputs, outputs, source.levels, source.solin_timing)
+    name, layout = choose_layout(config, inputs, outputs, source.levels, source.solin_timing, relative_humidity)
     splits = _split(source, needed_variables(layout), window, validation_share, validation_window)
     samples = {split: len(records) * source.columns for split, records in splits.items()}
     with published(out) as folder:
@@ -86,8 +90,10 @@ def preprocess(
             "output_moments": asdict(output_moments),
             "output_scale": scale,
         }
+        if divisor_floor:
+            description["divisor_floors"] = divisor_floors(layout, input_moments.mean)
         fingerprint = hashlib.sha256(_as_json(description).encode()).hexdigest()[:16]
-        notes = source.notes + _constant_notes(layout, input_moments)
+        notes = source.notes + _input_notes(layout, input_moments.std, description.get("divisor_floors", 0))
         (folder / DESCRIPTION).write_text(_as_json({**description, "fingerprint": fingerprint, "notes": notes}))
         written = TrainingSet(folder)
         write_normalisation(folder, written.input_mean, written.input_scale, written.output_scale)
@@ -162,9 +168,13 @@ def _periods(splits: dict[str, list[Record]]) -> dict[str, dict[str, Any]]:
     return periods
 
 
-def _constant_notes(layout: Layout, moments: Moments) -> list[str]:
-    labels = [label for label, std in zip(layout.input_labels(), moments.std, strict=True) if std == 0]
-    return [f"constant in training, so networks will ignore them: {', '.join(labels)}"] if labels else []
+def _input_notes(layout: Layout, std: np.ndarray, floors: Any) -> list[str]:
+    cases = {
+        "constant in training, so networks will ignore them": std == 0,
+        "divided by a floor, as they vary less than that in training": (std > 0) & (std < floors),
+    }
+    labels = np.array(layout.input_labels())
+    return [f"{what}: {', '.join(labels[chosen])}" for what, chosen in cases.items() if chosen.any()]
 
 
 def _as_json(description: dict[str, Any]) -> str:

@@ -52,7 +52,8 @@ class TrainingSet:
         self.output_scale = np.array(stated["output_scale"], dtype=float)
         # Rounded as the core rounds them, so that training and coupling normalise alike.
         self.input_mean = self.input_moments.mean.astype(np.float32)
-        self.input_scale = np.where(self.input_moments.std > 0, self.input_moments.std, 1).astype(np.float32)
+        std, floors = self.input_moments.std, np.array(stated.get("divisor_floors", 0), dtype=float)
+        self.input_scale = np.where(std > 0, np.maximum(std, floors), 1).astype(np.float32)
 
     def rows(self, split: str, with_surface: bool = False) -> list[RowFile]:
         """The unnormalised inputs and physical outputs of a split, and if asked its PS and LHFLX."""

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.polynomial.polynomial import polyval
 
 from cam_mods.layout import (
+    choose_layout,
     compute_features,
     gather_outputs,
     parse_layout,
@@ -19,7 +20,7 @@ from tests.cam_mods.samples import GRID, columns, input_slice
 
 pytestmark = pytest.mark.usefixtures("both_builds")
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
-LAYOUT = standard_layout("standard175", GRID, "lagged")
+LAYOUT = standard_layout("standard175", GRID, "lagged", relative_humidity="unbounded")
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def relative_humidity(state):
 def test_relative_humidity_at_every_temperature():
     state = columns(1000)
     state["T"] = np.linspace(150, 330, 30000, dtype="f4").reshape(30, 1000)
-    features = compute_features(parse_layout("RH", "DT", GRID), state)
+    features = compute_features(parse_layout("Q:rh", "DT", GRID), state)
     np.testing.assert_allclose(features.T, relative_humidity(state), rtol=2e-7)
 
 
@@ -72,7 +73,18 @@ def test_the_order_of_the_standard_vectors():
         "standard175": [s["T"], rh[5:], s["DT_PREV"], s["DQ_PREV"][5:], *scalars, *extra],
     }
     for name, parts in expected.items():
-        np.testing.assert_allclose(compute_features(standard_layout(name, GRID), s), np.vstack(parts).T, rtol=2e-7)
+        layout = standard_layout(name, GRID, relative_humidity="unbounded")
+        np.testing.assert_allclose(compute_features(layout, s), np.vstack(parts).T, rtol=2e-7)
+
+
+@pytest.mark.parametrize("nlev", [26, 40])
+def test_ranges_written_for_30_levels_are_refused_on_others(nlev):
+    grid = VerticalGrid(np.zeros(nlev + 1), np.linspace(0, 1, nlev + 1))
+    for lists in ("standard175", None, None), (None, "T:1-12 T:30 RH:14-30 PS", None), ("sh", None, "DQ:6-30"):
+        with pytest.raises(Refusal, match=f"written for 30 levels, but there are {nlev}"):
+            choose_layout(*lists, grid, "current", "bounded")
+    assert standard_layout("rh", grid).n_inputs == 2 * nlev + 4
+    assert choose_layout(None, f"T:1-{nlev} RH:6-20", None, grid, "current", "bounded")[1].n_inputs == nlev + 15
 
 
 def test_a_layout_of_the_users_own():

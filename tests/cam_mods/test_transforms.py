@@ -1,4 +1,4 @@
-"""Plume buoyancy and the scaled latent heat flux."""
+"""Relative humidity in cold air, plume buoyancy and the scaled latent heat flux."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from scipy import integrate, optimize
 
 from cam_mods.bundle import Network, read_layout
 from cam_mods.coupler import Coupler
-from cam_mods.layout import compute_features, parse_layout
+from cam_mods.layout import compute_features, parse_layout, standard_layout
 from cam_mods.upstream import upstream_keys
 from hybridcam.errors import Refusal
 from hybridcam.levels import VerticalGrid
@@ -20,6 +20,41 @@ G, CP, LV = 9.80616, 1004.64, 2.501e6
 
 def features(inputs, state, grid=GRID):
     return compute_features(parse_layout(inputs, "DT", grid), state).T
+
+
+def test_bounded_humidity_has_a_ceiling_in_cold_air_only_and_no_jump():
+    state = columns(4001)
+    state["T"][:] = t = np.linspace(150, 310, 4001, dtype="f4")
+    wanted = np.geomspace(0.01, 1000, 30)[:, None]
+    state["Q"] = (state["Q"] * wanted / relative_humidity(state)).astype("f4")
+    bounded, unbounded = features("RH", state), features("Q:rh", state)
+    np.testing.assert_array_equal(bounded[unbounded <= 1.2], unbounded[unbounded <= 1.2])
+    assert bounded[:, t <= 233.16].max() == np.float32(1.2)
+    for level, rh in enumerate(wanted[:, 0]):
+        np.testing.assert_allclose(bounded[level], np.interp(t, [233.16, 253.16], [min(rh, 1.2), rh]), atol=2e-6 * rh)
+
+
+def test_upstream_humidity_collapses_at_185_kelvin():
+    state = columns(4)
+    state["T"][:] = [290, 185.001, 185, 180]
+    upstream, unbounded = features("Q:rh_upstream", state), features("Q:rh", state)
+    np.testing.assert_array_equal(upstream[:, :2], unbounded[:, :2])
+    vapour_pressure = 461 / 287 * state["Q"][0] * (1e5 * GRID.hyam[0] + GRID.hybm[0] * state["PS"])
+    assert (vapour_pressure / upstream[0])[2:] == approx([2.34, 2.27], abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("bounded", "rh_bounded"), ("unbounded", "rh"), ("upstream", "rh_upstream")]
+)
+def test_the_shorthand_follows_the_choice_and_an_unmodified_spcam3_has_no_bound(tmp_path, kind, name):
+    assert [e.transform for e in parse_layout("RH:2 Q:3:rh", "DT", GRID, relative_humidity=kind).inputs] == [name, "rh"]
+    physical_bundle(tmp_path, standard_layout("rh", GRID, relative_humidity=kind))
+    assert read_layout(tmp_path).inputs[1].transform == name
+    if kind == "bounded":
+        with pytest.raises(Refusal, match="bounded in cold air"):
+            upstream_keys(tmp_path, "relative")
+    else:
+        assert upstream_keys(tmp_path, "relative")["inputlength"] == 64
 
 
 def test_both_against_their_definitions():
@@ -72,7 +107,7 @@ def test_a_bulk_flux_scales_to_its_exchange_rate_at_any_temperature():
 
 def test_a_bundle_couples_with_them_but_not_in_an_unmodified_spcam3(tmp_path):
     for name, inputs in ("b", "T:buoyancy RH PS SOLIN SHFLX LHFLX"), ("s", "T RH PS SOLIN SHFLX LHFLX:scaled"):
-        layout = parse_layout(inputs, "DT DQ", GRID)
+        layout = parse_layout(inputs, "DT DQ", GRID, relative_humidity="unbounded")
         physical_bundle(tmp_path / name, layout)
         assert read_layout(tmp_path / name) == layout
         state, coupler = columns(301), Coupler(tmp_path / name, GRID)

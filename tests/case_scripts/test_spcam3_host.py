@@ -56,7 +56,7 @@ def given(tmp_path_factory):
             initial.createVariable(name, "f8", name)[:] = values
         for name in INITIAL_FIELDS[2:]:
             initial.createVariable(name, "f8", ("lat", "lon"))
-    physical_bundle(folder / "pt", standard_layout("pt", GRID))
+    physical_bundle(folder / "pt", standard_layout("pt", GRID, relative_humidity="upstream"))
     script(folder / "cam", FAKE_CAM)
     return folder
 
@@ -162,7 +162,7 @@ def test_bundles_that_an_unmodified_executable_would_misread(tmp_path):
     sh = standard_layout("sh", GRID)
     for n, (layout, layer, cause) in enumerate(
         [
-            (standard_layout("rh", GRID), linear, "takes relative humidity"),
+            (standard_layout("rh", GRID, relative_humidity="unbounded"), linear, "takes relative humidity"),
             (sh, replace(linear, activation="gelu"), "take for a sigmoid"),
             (sh, replace(linear, activation="leakyrelu", slope=2), "slope above 1"),
             (parse_layout("Q T PS SOLIN SHFLX LHFLX", "DT DQ", GRID), linear, "has no vector"),
@@ -171,7 +171,7 @@ def test_bundles_that_an_unmodified_executable_would_misread(tmp_path):
         physical_bundle(tmp_path / str(n), layout, layers=[layer])
         with pytest.raises(Refusal, match=cause):
             upstream_keys(tmp_path / str(n), "specific")
-    physical_bundle(tmp_path / "standard", standard_layout("standard175", GRID))
+    physical_bundle(tmp_path / "standard", standard_layout("standard175", GRID, relative_humidity="unbounded"))
     assert upstream_keys(tmp_path / "standard", "relative") == {
         "nn_in_out_vars": "in_TBP_QBP_TPHYSTND_PHQ_PS_SOLIN_SHF_LHF_VBP_O3VMR_COSZRS_out_TPHYSTND_PHQ_ABLATED",
         "inputlength": 175,

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -13,6 +14,8 @@ from hybridcam.errors import Refusal
 from nn_tools.conversion import convert, export_keras
 from nn_tools.conversion.framework import keras
 from nn_tools.conversion.verification import verify
+from nn_tools.training_set import preprocess
+from tools.made_up_history import write_history
 
 L = keras.layers
 X = np.random.default_rng(0).standard_normal((32, 6)).astype(np.float32)
@@ -234,6 +237,26 @@ def test_normalisation_description_and_the_way_back(tmp_path, suffix):
         convert(bundle, tmp_path / "c", config="rh")
     with pytest.raises(Refusal, match="already exists"):
         export_keras(bundle, back)
+
+
+def test_the_kind_of_relative_humidity_changes_only_when_told(tmp_path):
+    data = preprocess([write_history(tmp_path / "history.nc", range(4))], tmp_path / "set")
+    described = data.bundle([Dense(np.zeros((64, 60)), np.zeros(60))], {})
+    write_bundle(tmp_path / "own", described)
+    write_bundle(tmp_path / "foreign", replace(described, layout=None))
+    for n, (source, options, kind) in enumerate(
+        [
+            ("foreign", {"config": "rh"}, "unbounded"),
+            ("foreign", {"config": "rh", "relative_humidity": "upstream"}, "upstream"),
+            ("own", {"config": "rh"}, "bounded"),
+            ("own", {"relative_humidity": "upstream"}, "upstream"),
+        ]
+    ):
+        bundle = read_bundle(convert(tmp_path / source, tmp_path / str(n), **options).folder)
+        assert (bundle.layout.relative_humidity, bundle.provenance["config"]) == (kind, "rh")
+    for options in {}, {"inputs": "T Q:rh PS SOLIN SHFLX LHFLX"}:
+        with pytest.raises(Refusal, match="needs RH among the inputs"):
+            convert(tmp_path / "foreign", tmp_path / "no", relative_humidity="bounded", **options)
 
 
 def test_verification_notices_one_small_wrong_output(tmp_path):

@@ -2,16 +2,22 @@
 
 import json
 
+import netCDF4
 import numpy as np
 import pytest
 
 from cam_mods.bundle import Network
+from cam_mods.layout import compute_features, parse_layout
+from cam_mods.library import vocabulary
 from hybridcam.errors import Refusal
+from hybridcam.levels import CAM_LEVELS
 from nn_tools.baseline import fit_linear
 from nn_tools.offline import evaluate
 from nn_tools.samples import Window
 from nn_tools.training_set import TrainingSet, preprocess, row_files
+from nn_tools.training_set.divisors import divisor_floors
 from nn_tools.training_set.moments import MomentSums
+from tests.cam_mods.samples import columns
 from tools.made_up_history import truth, write_history
 
 
@@ -29,7 +35,7 @@ def table(dataset, name):
     [("sh", 64, 60), ("RH", 64, 60), ("ev", 125, 60), ("pt", 124, 60), ("standard175", 175, 55)],
 )
 def test_normalisation_is_that_of_the_training_rows_alone(history, tmp_path, config, n_inputs, n_outputs):
-    dataset = preprocess(history, tmp_path / "set", config, validation_share=0.25)
+    dataset = preprocess(history, tmp_path / "set", config, validation_share=0.25, divisor_floor=False)
     inputs = table(dataset, "train_inputs").astype(float)
     assert (inputs.shape[1], table(dataset, "validation_outputs").shape) == (n_inputs, (5 * 32, n_outputs))
     spread = np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), 1)
@@ -38,6 +44,33 @@ def test_normalisation_is_that_of_the_training_rows_alone(history, tmp_path, con
     )
     np.testing.assert_allclose(np.loadtxt(dataset.folder / "inp_div.txt"), spread, rtol=1e-5)
     assert np.loadtxt(dataset.folder / "out_scale.txt").tolist() == [1004] * 30 + [2.5e6] * (n_outputs - 30)
+
+
+def test_an_input_that_hardly_varied_cannot_swamp_a_network_or_the_baseline(tmp_path):
+    path = write_history(tmp_path / "still.nc", range(21))
+    with netCDF4.Dataset(path, "a") as file:
+        for name in "NNQBSP", "NNQASP":
+            file[name][:, 0] = 1.3e-6 + 1e-4 * file[name][:, 0]
+    errors = {}
+    for floor in True, False:
+        dataset = preprocess([path], tmp_path / f"set{floor}", inputs="Q:1 Q:30 T:30", divisor_floor=floor)
+        network = Network(fit_linear(dataset.folder, tmp_path / f"linear{floor}").folder)
+        warm = table(dataset, "validation_inputs") + np.array([0.8e-6, 0, 0])
+        errors[floor] = (network.predict(warm) - table(dataset, "validation_outputs"))[:, :30].std()
+        divisors = np.loadtxt(dataset.folder / "inp_div.txt")
+        assert divisors == pytest.approx([1e-6 if floor else 5.3e-11, *dataset.input_moments.std[1:]], rel=0.05, abs=0)
+        assert any(note.endswith("than that in training: Q[1]") for note in dataset.notes) == floor
+    assert errors[True] < 1e-4 < 1e-3 < errors[False]
+
+
+def test_every_input_has_a_floor_and_saturation_is_within_five_divisors():
+    every = [*vocabulary("input"), "Q:rh Q:rh_upstream T:buoyancy LHFLX:scaled RH:1-2"]
+    layout = parse_layout(every, "DT", CAM_LEVELS)
+    assert {entry.transform for entry in layout.inputs} == set(vocabulary("transform"))
+    floors = divisor_floors(layout, np.append(np.zeros(layout.n_inputs - 1), 0.99))
+    ceiling = compute_features(layout, columns(1) | {"T": np.full((30, 1), 180), "Q": np.ones((30, 1))})[0, -2]
+    assert floors.min() > 0
+    assert floors[-2:] == pytest.approx([ceiling / 5, 0.05])
 
 
 def test_own_selection_in_own_order(history, tmp_path):
@@ -116,7 +149,7 @@ def test_an_epoch_draws_each_row_once_from_all_over_the_file(tmp_path, monkeypat
 
 
 def test_the_baseline_is_least_squares(history, tmp_path):
-    dataset = preprocess(history, tmp_path / "set", "ev")
+    dataset = preprocess(history, tmp_path / "set", "ev", divisor_floor=False)
     trial = fit_linear(dataset.folder, tmp_path / "linear")
 
     def design(split):
@@ -135,9 +168,10 @@ def test_the_baseline_is_least_squares(history, tmp_path):
 def test_spcam3_history_meets_the_independent_calculation(spcam3_data, tmp_path, config):
     expected = json.loads((spcam3_data / "expected.json").read_text())[config]
     *training, control, plus4k = sorted((spcam3_data / "history").glob("*.nc"))
-    dataset = preprocess(training[::-1], tmp_path / "set", config, validation_share=0)
+    dataset = preprocess(training[::-1], tmp_path / "set", config, validation_share=0, relative_humidity="unbounded")
     assert dataset.samples == {"train": expected["samples"], "validation": 0}
     np.testing.assert_allclose(dataset.input_moments.std, expected["inp_div"], rtol=2e-6)
+    assert np.array_equal(dataset.input_scale, np.where(expected["inp_div"], dataset.input_moments.std, 1).astype("f4"))
     difference = np.abs(dataset.input_mean - expected["inp_sub"])
     assert np.all(difference <= 1e-6 * (np.abs(expected["inp_sub"]) + expected["inp_div"]))
     linear = fit_linear(dataset.folder, tmp_path / "linear").folder
