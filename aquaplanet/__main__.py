@@ -47,15 +47,20 @@ def _run(folder: Path, stop_after: int | None) -> None:
 @click.command()
 @click.option("--check", is_flag=True, help="Check the namelist, initial file and networks, and write nothing.")
 @click.option("--stop-after", type=click.IntRange(0), metavar="STEPS", help="Stop after this many more steps.")
-def main(check: bool, stop_after: int | None) -> None:
+@click.option("--export", type=Path, metavar="FILE", help="Only write the checkpoint's state as an initial file.")
+def main(check: bool, stop_after: int | None, export: Path | None) -> None:
     """Run or resume the case that ./atm_in describes."""
+    if check + (stop_after is not None) + (export is not None) > 1:
+        raise click.UsageError("Give only one of --check, --stop-after and --export.")
     # Before NumPy loads: runs share a machine one to a core, and BLAS threads would change the rounding.
     os.environ.update(ONE_THREAD)
     try:
-        if check:
+        if check or export:
             from aquaplanet.plan import read_plan
 
-            read_plan(Path())
+            plan = read_plan(Path())
+            if export:
+                plan.export_state(export)
         else:
             _run(Path(), stop_after)
     except Refusal as refusal:

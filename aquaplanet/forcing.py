@@ -8,10 +8,11 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
-from aquaplanet.clock import parse_date, second_of_day
 from aquaplanet.fields import PROFILE, SURFACE, Field
 from aquaplanet.grid import Grid
 from aquaplanet.settings import Settings
+from aquaplanet.storage.sst_file import read_sst
+from hybridcam.clock import parse_date, second_of_day
 from hybridcam.constants import SECONDS_PER_DAY
 
 OUTPUTS = {
@@ -45,6 +46,31 @@ def sea_surface_temperature(grid: Grid, pattern: str, offset: float) -> np.ndarr
     elif pattern == "3kw1":
         celsius += 3 * np.cos(np.radians(longitude)) * bump(latitude, 30)
     return (celsius + offset + _CELSIUS_ZERO).astype(np.float32)
+
+
+class Sea:
+    """The surface of a run: a pattern, or a file's months with CAM's linear interpolation between them."""
+
+    def __init__(self, grid: Grid, settings: Settings, folder: Path) -> None:
+        self._clock, offset = settings.clock(), settings.aqua_uniform_sst_degc
+        if settings.bndtvs:
+            self._days, celsius = read_sst(folder / settings.bndtvs, grid)
+            self._maps = celsius + offset + _CELSIUS_ZERO
+            if settings.perpetual_run:
+                self._maps = self._on(parse_date(settings.perpetual_ymd).dayofyr + 0.5)[None]
+        else:
+            self._maps = sea_surface_temperature(grid, settings.sst_pattern, offset)[None]
+        self.has_seasons = len(self._maps) > 1
+
+    def _on(self, calendar_day: float) -> np.ndarray:
+        weights = [np.interp(calendar_day, self._days, unit, period=365) for unit in np.eye(len(self._days))]
+        return sum((weight * month for weight, month in zip(weights, self._maps, strict=True) if weight), np.zeros(1))
+
+    def temperature(self, step: int) -> np.ndarray:
+        """K, (lat, lon), at the end of a step."""
+        date = self._clock.date(step)
+        kelvin = self._on(date.dayofyr + second_of_day(date) / SECONDS_PER_DAY) if self.has_seasons else self._maps[0]
+        return kelvin.astype(np.float32)
 
 
 class Sun:

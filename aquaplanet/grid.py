@@ -5,17 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hybridcam.constants import REFERENCE_PRESSURE
-from hybridcam.errors import Refusal
-from hybridcam.grids import GaussianGrid
+from hybridcam.grids import GaussianGrid, require_host_grid
 from hybridcam.levels import CAM_LEVELS
 
 # Pressure at an interface is HYAI * REFERENCE_PRESSURE + HYBI * surface pressure.
 HYAI, HYBI = np.array(CAM_LEVELS.hyai), np.array(CAM_LEVELS.hybi)
 HYAM, HYBM = np.array(CAM_LEVELS.hyam), np.array(CAM_LEVELS.hybm)
 LEVELS = len(HYAM)
-
-MIN_LATITUDES = 8
-MAX_LATITUDES = 256
 
 
 @dataclass(frozen=True)
@@ -29,11 +25,7 @@ class Grid(GaussianGrid):
     hybm = HYBM
 
     def __post_init__(self) -> None:
-        if self.nlon != 2 * self.nlat or self.nlat % 2 or not MIN_LATITUDES <= self.nlat <= MAX_LATITUDES:
-            raise Refusal(
-                f"the grid {self.nlat}x{self.nlon} is not supported: it needs an even number of latitudes from "
-                f"{MIN_LATITUDES} to {MAX_LATITUDES} and twice as many longitudes, such as 16x32 or 64x128"
-            )
+        require_host_grid(self.nlat, self.nlon)
 
     @property
     def shape(self) -> tuple[int, int, int]:

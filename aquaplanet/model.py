@@ -6,7 +6,7 @@ import numpy as np
 
 from aquaplanet.dynamics.core import Dynamics
 from aquaplanet.dynamics.state import STATE_NAMES, Atmosphere
-from aquaplanet.forcing import Sun, ozone_profile, sea_surface_temperature
+from aquaplanet.forcing import Sea, Sun, ozone_profile
 from aquaplanet.grid import Grid
 from aquaplanet.physics.dry_adjustment import adjust_dry
 from aquaplanet.physics.region import Region
@@ -21,11 +21,11 @@ _BEFORE = {"NNTBSP": "T", "NNQBSP": "Q", "NNVBSP": "V"}
 class Model:
     """`state` and `fields` hold arrays of shape (..., column) under their history names."""
 
-    def __init__(self, settings: Settings, grid: Grid, atmosphere: Atmosphere, region: Region) -> None:
+    def __init__(self, settings: Settings, grid: Grid, atmosphere: Atmosphere, region: Region, sea: Sea) -> None:
         self.grid, self.region, self.dynamics = grid, region, Dynamics(grid, settings.dtime)
         self._atmosphere, self._dt, self._adjusted_interfaces = atmosphere, settings.dtime, settings.nlvdry
         self._sun = Sun(grid, settings)
-        self._sst = sea_surface_temperature(grid, settings.sst_pattern, settings.aqua_uniform_sst_degc).ravel()
+        self._sea, self._sst = sea, sea.temperature(0).ravel()
         self.state = {name: self._as_columns(getattr(atmosphere, key)) for name, key in STATE_NAMES.items()}
         self.fields: dict[str, np.ndarray] = {}
         self._surface = SurfaceExchange(self.state, grid.midpoint_pressure(self.state["PS"]), self._sst, self._dt)
@@ -33,6 +33,8 @@ class Model:
     def step(self, number: int, wanted: Set[str]) -> Blowup | None:
         """Advance to the end of step `number`. `fields` then has at least those `wanted`, unless the state blew up."""
         state, dt = self.state, self._dt
+        if self._sea.has_seasons:
+            self._sst[:] = self._sea.temperature(number).ravel()
         self.dynamics.step(self._atmosphere)
         self.fields = fields = state | {"OMEGA": self._as_columns(self.dynamics.omega), "TS": self._sst}
         if blowup := find_blowup(state):

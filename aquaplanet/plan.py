@@ -3,16 +3,20 @@
 import glob
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from aquaplanet.dynamics.state import Atmosphere
+from aquaplanet.dynamics.state import STATE_NAMES, Atmosphere
+from aquaplanet.forcing import Sea
 from aquaplanet.grid import Grid
 from aquaplanet.physics import REGIONS
 from aquaplanet.physics.region import Region
 from aquaplanet.settings import Settings, read_settings
+from aquaplanet.storage.cam_file import CamFormat, run_attributes
 from aquaplanet.storage.checkpoint import Checkpoint, identity
 from aquaplanet.storage.initial import read_initial
 from aquaplanet.storage.tapes import TapeSettings, tapes_of
 from hybridcam.errors import Refusal
+from hybridcam.files import require_vacant
 
 _DEFAULT_LATITUDES = 64
 
@@ -22,11 +26,24 @@ class Plan:
     folder: Path
     settings: Settings
     grid: Grid
+    sea: Sea
     region: Region
     tapes: list[TapeSettings]
     checkpoint: Checkpoint
     resume_step: int | None  # None for a new run
     atmosphere: Atmosphere | None  # None for the analytic start
+
+    def attributes(self) -> dict[str, Any]:
+        return run_attributes(self.settings, self.region, self.checkpoint.identity["bndtvs"])
+
+    def export_state(self, target: Path) -> None:
+        """Write the checkpoint's atmosphere as an initial file."""
+        if self.resume_step is None:
+            raise Refusal(f"{self.checkpoint.path.resolve()} is missing, so the run has left no state")
+        require_vacant(target, folder=False)
+        state = {name: getattr(self.atmosphere, key) for name, key in STATE_NAMES.items()}
+        layout = CamFormat(self.settings, self.grid, self.attributes(), dict.fromkeys(state, "I"))
+        layout.create(target, state, self.resume_step, self.resume_step)
 
 
 def read_plan(folder: Path) -> Plan:
@@ -55,7 +72,7 @@ def read_plan(folder: Path) -> Plan:
                 f"{folder / 'atm_in'}: hist_lon_stride({tape.number + 1})={tape.longitude_stride} "
                 f"must divide nlon={grid.nlon}, so that the longitudes stay evenly spaced"
             )
-    return Plan(folder, settings, grid, region, tapes, checkpoint, step, atmosphere)
+    return Plan(folder, settings, grid, Sea(grid, settings, folder), region, tapes, checkpoint, step, atmosphere)
 
 
 def _grid(settings: Settings, atmosphere: Atmosphere | None) -> Grid:

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from aquaplanet.dynamics.state import Atmosphere
-from aquaplanet.forcing import sea_surface_temperature
 from aquaplanet.model import Model
 from aquaplanet.plan import Plan
 from aquaplanet.ranks import Ranks
 from aquaplanet.storage.analytic_start import analytic_start
-from aquaplanet.storage.cam_file import CamFormat, run_attributes
+from aquaplanet.storage.cam_file import CamFormat
 from aquaplanet.storage.history import Tape
 from aquaplanet.storage.tapes import FIELDS
 from cam_mods.coupler import Blowup
@@ -36,8 +35,7 @@ def has_crashed(plan: Plan) -> bool:
 def _starting_atmosphere(plan: Plan) -> Atmosphere:
     settings, atmosphere = plan.settings, plan.atmosphere
     if atmosphere is None:
-        sst = sea_surface_temperature(plan.grid, settings.sst_pattern, settings.aqua_uniform_sst_degc)
-        atmosphere = analytic_start(plan.grid, sst, settings.pertseed)
+        atmosphere = analytic_start(plan.grid, plan.sea.temperature(0), settings.pertseed)
     if plan.resume_step is None and settings.pertlim:
         noise = np.random.default_rng(settings.pertseed).uniform(-1, 1, plan.grid.shape)
         atmosphere.temperature *= 1 + settings.pertlim * noise
@@ -51,8 +49,8 @@ class Run:
         self._plan, self._settings, self._clock = plan, plan.settings, plan.settings.clock()
         settings, grid = plan.settings, plan.grid
         plan.region.start(grid, ranks)
-        self.model = Model(settings, grid, _starting_atmosphere(plan), plan.region)
-        self._attributes = run_attributes(settings, plan.region)
+        self.model = Model(settings, grid, _starting_atmosphere(plan), plan.region, plan.sea)
+        self._attributes = plan.attributes()
         self._tapes = [Tape(plan.folder, settings, tape, grid, self._attributes) for tape in plan.tapes]
         self.step = self._saved_step = self._first_step = plan.resume_step or 0
         self._began = time.monotonic()

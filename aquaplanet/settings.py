@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from aquaplanet.clock import Clock, parse_date
 from aquaplanet.cloud_model.settings import CloudModelSettings
 from aquaplanet.radiation.gases import Gases
+from hybridcam.climates import CONTROL, SST_OFFSET
+from hybridcam.clock import Clock, parse_date
 from hybridcam.constants import SECONDS_PER_DAY, Physics
 from hybridcam.errors import Refusal
 from hybridcam.namelist import GROUP, read_groups
@@ -19,7 +20,7 @@ from hybridcam.settings import lower_case, read_settings_text
 TAPES = 6
 MAX_NAMELIST_BYTES = 65536
 _SPCAM3_ONLY = re.compile(
-    r"absems_data|aeroptics|bndtv\w+|\w+_emis|oxid|soil_erod|sstcyc|rest_pfile|nstepnn|inputlength|outputlength"
+    r"absems_data|aeroptics|bndtv(?!s$)\w+|\w+_emis|oxid|soil_erod|rest_pfile|nstepnn|inputlength|outputlength"
     r"|nn_in_out_vars|betafix|aqua_uniform|aqua_3kw1"
 )
 
@@ -81,21 +82,23 @@ class Settings(CloudModelSettings):
     nlvdry: int = Field(3, ge=0, le=29)
     physics: Annotated[Physics, _LOWER] = "sp"
     nn_bundles: Texts = ()
+    nn_ignore_gases: bool = False
     checkpoint_seconds: float = Field(300.0, ge=0)
 
-    aqua_uniform_sst_degc: float = Field(0.0, ge=-30, le=30)
-    sst_pattern: Annotated[SstPattern, _LOWER] = "andkua"
-    perpetual_run: bool = True
-    perpetual_ymd: Date = 1980110
-    obliq: float = Field(23.44627, ge=-90, le=90)
-    eccen: float = Field(0.01672393, ge=0, le=0.1)
-    mvelp: float = Field(102.039, ge=0, le=360)
-    scon: float = Field(1.367e6, ge=5e5, le=3e6)  # erg/cm2/s, as in CAM
-    co2vmr: float = Gases.co2
-    ch4vmr: float = Gases.ch4
-    n2ovmr: float = Gases.n2o
-    f11vmr: float = Gases.cfc11
-    f12vmr: float = Gases.cfc12
+    aqua_uniform_sst_degc: float = Field(CONTROL[SST_OFFSET], ge=-30, le=30)
+    sst_pattern: Annotated[SstPattern, _LOWER] = CONTROL["sst_pattern"]
+    bndtvs: str = CONTROL["bndtvs"]
+    perpetual_run: bool = CONTROL["perpetual_run"]
+    perpetual_ymd: Date = CONTROL["perpetual_ymd"]
+    obliq: float = Field(CONTROL["obliq"], ge=-90, le=90)
+    eccen: float = Field(CONTROL["eccen"], ge=0, le=0.1)
+    mvelp: float = Field(CONTROL["mvelp"], ge=0, le=360)
+    scon: float = Field(CONTROL["scon"], ge=5e5, le=3e6)  # erg/cm2/s, as in CAM
+    co2vmr: float = CONTROL["co2vmr"]
+    ch4vmr: float = CONTROL["ch4vmr"]
+    n2ovmr: float = CONTROL["n2ovmr"]
+    f11vmr: float = CONTROL["f11vmr"]
+    f12vmr: float = CONTROL["f12vmr"]
 
     empty_htapes: bool = False
     inithist: Annotated[Literal["NONE", "DAILY", "MONTHLY", "YEARLY", "ENDOFRUN"], _UPPER] = "NONE"
@@ -119,6 +122,7 @@ class Settings(CloudModelSettings):
     nsrest: Literal[0] = 0
     mss_irt: Literal[0] = 0
     aqua_andkua: Literal[True] = True
+    sstcyc: Literal[True] = True
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -128,6 +132,8 @@ class Settings(CloudModelSettings):
             raise ValueError("nelapse=0: give a number of steps, or of days with a minus sign")
         if self.iyear_ad != 1950:
             raise ValueError(f"iyear_ad={self.iyear_ad}: only 1950 is built in; set obliq, eccen and mvelp instead")
+        if self.bndtvs and "sst_pattern" in self.model_fields_set:
+            raise ValueError("bndtvs and sst_pattern each give the sea surface; remove one")
         self.gases()
         return self
 
@@ -136,8 +142,7 @@ class Settings(CloudModelSettings):
         return self.nelapse if self.nelapse > 0 else -self.nelapse * SECONDS_PER_DAY // self.dtime
 
     def clock(self) -> Clock:
-        hour, minute, second = self.start_tod // 3600, self.start_tod // 60 % 60, self.start_tod % 60
-        return Clock(parse_date(self.start_ymd).replace(hour=hour, minute=minute, second=second), self.dtime)
+        return Clock.of(vars(self))
 
     def gases(self) -> Gases:
         return Gases(co2=self.co2vmr, ch4=self.ch4vmr, n2o=self.n2ovmr, cfc11=self.f11vmr, cfc12=self.f12vmr)

@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 from case_scripts.hosts import host_of
 from case_scripts.hosts.base import Host
-from case_scripts.namelist import merged, read_overrides, template
+from case_scripts.namelist import merged, read_overrides, sst_file_in, template
 from case_scripts.settings import CaseSettings
+from hybridcam.climates import CONTROL, SST_OFFSET, named_forcing
 from hybridcam.errors import Refusal
 from hybridcam.files import write_text
 from hybridcam.locks import is_locked, locked
@@ -66,13 +67,22 @@ class Case:
     def overrides(self) -> Namelist:
         return read_overrides(self.folder / "user_nl_cam")
 
+    def sst_file(self) -> str | None:
+        """The file that bndtvs names, from the case folder."""
+        return sst_file_in(self.overrides()) if self.settings.host == "builtin" else None
+
     def generated_namelist(self) -> Namelist:
         """From this release's templates. A run that has begun keeps its own: see `cases.manifest.namelist_of`."""
         settings = self.settings
-        names = ("common", settings.climate, settings.host, f"history_{settings.physics}")
+        names = ("common", settings.host, f"history_{settings.physics}")
+        climate = {key: CONTROL[key] for key in (SST_OFFSET, "perpetual_run", "perpetual_ymd")}
+        climate |= named_forcing(settings.climate) or {}
         initial = self.host.from_run_folder(settings.initial) if settings.initial else ""
         own = {GROUP: {"caseid": settings.name, "ncdata": initial, "nelapse": settings.steps}}
-        return merged([*map(template, names), own, self.host.namelist(), self.overrides()])
+        overrides = self.overrides()
+        if sea := self.sst_file():
+            overrides[GROUP]["bndtvs"] = self.host.from_run_folder(sea)
+        return merged([*map(template, names), {GROUP: climate}, own, self.host.namelist(), overrides])
 
     def history(self, tape: int) -> list[Path]:
         return sorted((self.folder / "run").glob(f"{self.settings.name}.cam2.h{tape}.*.nc"))

@@ -48,6 +48,13 @@ def read_overrides(path: Path) -> Namelist:
     return parse_overrides(read_settings_text(path), path)
 
 
+def sst_file_in(overrides: Namelist) -> str | None:
+    path = overrides.get(GROUP, {}).get("bndtvs", "")
+    if not isinstance(path, str):
+        raise Refusal(f"bndtvs must be the path of one file, between quotes, not {path!r}")
+    return path.strip() or None
+
+
 def _fortran_value(word: str, is_text: bool) -> str:
     number = re.fullmatch(r"[-+\N{MINUS SIGN}]?(\d+\.?\d*|\.\d+)([eEdD][-+\N{MINUS SIGN}]?\d+)?", word)
     if number and not is_text:
@@ -64,7 +71,7 @@ def override_line(setting: str) -> str:
         raise Refusal(f"--set {setting!r}: expected KEY=VALUE on one line, such as nhtfrq=-24,1")
     words = shlex.shlex(value, posix=True)
     words.whitespace, words.whitespace_split, words.commenters, words.escape = ",", True, "", ""
-    is_text = key.lower().startswith(("fincl", "fexcl", "ctitle"))  # where T is a field, not .true.
+    is_text = key.lower().startswith(("fincl", "fexcl", "ctitle", "bndtv"))  # where T is a field, not .true.
     try:
         values = [_fortran_value(word.strip(), is_text) for word in words]
     except ValueError as error:
@@ -102,6 +109,12 @@ def namelist_text(namelist: Namelist) -> str:
     groups = f90nml.Namelist(list(namelist.items()))
     groups.column_width = 120
     return f"{groups}\n"
+
+
+def overrides_text(overrides: Namelist) -> str:
+    """As bare lines, to which more can be added, unless there are other groups."""
+    text = namelist_text(overrides)
+    return "".join(line.strip() + "\n" for line in text.split("\n")[1:-2]) if list(overrides) == [GROUP] else text
 
 
 def write_namelist(path: Path, namelist: Namelist) -> None:

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from case_scripts.site import Launcher
-from hybridcam.constants import STEPS_PER_DAY, Climate, Physics
+from hybridcam.climates import named_forcing
+from hybridcam.constants import STEPS_PER_DAY, Physics
 from hybridcam.settings import Table
 
 MAX_STEPS = 100 * 365 * STEPS_PER_DAY
@@ -22,6 +23,13 @@ def parse_grid(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def parse_climate(text: str) -> str:
+    if named_forcing(name := text.strip().lower()) is None:
+        raise ValueError(f"{text!r} is not control, plusNk or minusNk, such as plus4k or minus2.5k")
+    return name
+
+
+Climate = Annotated[str, AfterValidator(parse_climate)]
 Grid = Annotated[str, AfterValidator(lambda text: "{}x{}".format(*parse_grid(text)))]
 
 

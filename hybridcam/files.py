@@ -48,6 +48,11 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def file_digest(path: Path) -> str:
+    """What history and checkpoints record of an input file."""
+    return f"sha256:{sha256(path)[:16]}"
+
+
 def require_vacant(place: Path, *, folder: bool = True) -> None:
     """Refuse, before any work is done, a place that is taken. A new `folder` may take the place of an empty one."""
     if os.path.lexists(place) and not (folder and place.is_dir() and not any(place.iterdir())):

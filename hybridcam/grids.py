@@ -8,7 +8,17 @@ import numpy as np
 
 from hybridcam.errors import Refusal
 
+MIN_LATITUDES, MAX_LATITUDES = 8, 256
 _TOLERANCE = 0.01  # degrees
+
+
+def require_host_grid(nlat: int, nlon: int) -> None:
+    """Refuse a grid on which the builtin host does not run."""
+    if nlon != 2 * nlat or nlat % 2 or not MIN_LATITUDES <= nlat <= MAX_LATITUDES:
+        raise Refusal(
+            f"the grid {nlat}x{nlon} is not supported: it needs an even number of latitudes from "
+            f"{MIN_LATITUDES} to {MAX_LATITUDES} and twice as many longitudes, such as 16x32 or 64x128"
+        )
 
 
 @cache

@@ -46,7 +46,8 @@ class NetworkRegion(Region):
         }
 
     def attributes(self) -> dict[str, Any]:
-        return {"nn_bundles": ", ".join(self._settings.nn_bundles)}
+        ignored = {"nn_ignore_gases": 1} if self._settings.nn_ignore_gases else {}
+        return {"nn_bundles": ", ".join(self._settings.nn_bundles), **ignored}
 
     def memory(self) -> Arrays:
         return {name: values for name, values in self._previous.items() if name in self.variables}

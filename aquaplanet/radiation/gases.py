@@ -4,10 +4,11 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from hybridcam.climates import GASES
 from hybridcam.errors import Refusal
 
 OZONE_MASS_PER_VOLUME = 47.9982 / 28.9644
-SPCAM3_AMOUNTS = (355e-6, 1.714e-6, 0.311e-6, 0.280e-9, 0.503e-9)
+SPCAM3_AMOUNTS = tuple(GASES.values())
 # Each gas's namelist key, and its least and greatest amount as multiples of SPCAM3's.
 FITTED_RANGE = {
     "co2vmr": (0.5, 4.0),

@@ -6,6 +6,8 @@ is named after the processor and all the source that its kernels can call, and w
 
 import hashlib
 import inspect
+import pickle
+import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -13,7 +15,7 @@ from typing import Any
 
 import numba
 from filelock import FileLock
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
@@ -30,7 +32,32 @@ _SHARED_SOURCES = [
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_wrapper": True}
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """A damaged entry is a miss, and so is compiled and stored again. Machine code carries a checksum."""
+
+    def load(self, key: Any) -> Any:
+        try:
+            code, checksum = super().load(key) or (b"", None)
+        except Exception:  # unpickling damaged bytes can raise anything
+            return None
+        return pickle.loads(code) if zlib.crc32(code) == checksum else None
+
+    def save(self, key: Any, data: Any) -> None:
+        try:
+            self._load_index()
+        except Exception:
+            self.flush()
+        code = self._dump(data)
+        super().save(key, (code, zlib.crc32(code)))
+
+
 class _LockedCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CheckedFiles(
+            self.cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp()
+        )
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with FileLock(Path(self.cache_path) / "lock"):
             super().save_overload(sig, data)

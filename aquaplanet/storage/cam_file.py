@@ -13,11 +13,11 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from aquaplanet.clock import date_number, second_of_day
 from aquaplanet.grid import Grid
 from aquaplanet.physics.region import Region
 from aquaplanet.settings import Settings
 from aquaplanet.storage.tapes import FIELDS
+from hybridcam.clock import date_number, second_of_day
 from hybridcam.constants import REFERENCE_PRESSURE, SECONDS_PER_DAY
 from hybridcam.files import published
 
@@ -37,9 +37,12 @@ _RECORDED_KEYS = (
 )  # fmt: skip
 
 
-def run_attributes(settings: Settings, region: Region) -> dict[str, Any]:
+def run_attributes(settings: Settings, region: Region, sea_digest: str = "") -> dict[str, Any]:
     """The global attributes: the forcing and physics that a run used, under their namelist keys."""
     values = {key: getattr(settings, key) for key in _RECORDED_KEYS} | region.attributes()
+    if sea_digest:
+        del values["sst_pattern"]
+        values["bndtvs"] = sea_digest
     return {
         "Conventions": "CF-1.8",
         "source": "hybridcam aquaplanet",

@@ -13,7 +13,7 @@ import numpy as np
 from aquaplanet.settings import Settings
 from cam_mods.bundle_files import members, network_digest
 from hybridcam.errors import Refusal
-from hybridcam.files import published
+from hybridcam.files import file_digest, published
 from hybridcam.formats import Format, changes
 
 FORMAT = Format("restart")
@@ -23,9 +23,12 @@ type Groups = dict[str, dict[str, np.ndarray]]
 
 
 def identity(settings: Settings, folder: Path) -> dict[str, Any]:
-    """What has to stay the same throughout a run. Networks count by their content, so they may be moved."""
+    """What has to stay the same throughout a run. Files count by their content, so they may be moved."""
     digests = [network_digest(bundle) for bundle in members([folder / name for name in settings.nn_bundles])]
-    return settings.model_dump(mode="json", exclude=_MAY_CHANGE) | {"nn_bundles": digests}
+    if settings.bndtvs and not (folder / settings.bndtvs).is_file():
+        raise Refusal(f"{folder / 'atm_in'}: bndtvs names {settings.bndtvs}, which is not a file")
+    sea = settings.bndtvs and file_digest(folder / settings.bndtvs)
+    return settings.model_dump(mode="json", exclude=_MAY_CHANGE) | {"nn_bundles": digests, "bndtvs": sea}
 
 
 def _sync(path: Path) -> None:

@@ -1,5 +1,7 @@
 """Reading a CAM initial file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import netCDF4
@@ -20,19 +22,26 @@ _PLAUSIBLE = {
 }
 
 
-def read_initial(path: Path) -> Atmosphere:
-    """The state in a file on a Gaussian grid with CAM's 30 levels. Its dimensions may come in any order."""
+@contextmanager
+def opened(path: Path, failure: str) -> Iterator[netCDF4.Dataset]:
+    """An input file. A refusal in the block gets the words of `failure` and the file's name in front."""
     try:
         # Read from memory, a netCDF-3 file that is cut short gives an error. Read from disk, it gives zeros.
-        with netCDF4.Dataset("initial", memory=np.memmap(path, mode="r")) as data:
-            if missing := [name for name in (*STATE_NAMES, "lat", "lon", "hyai", "hybi") if name not in data.variables]:
-                raise Refusal(f"it has no {', '.join(missing)}")
-            _check_grid(data)
-            fields = {name: _read_field(data[name]) for name in _PLAUSIBLE if name in data.variables}
+        with netCDF4.Dataset("input", memory=np.memmap(path, mode="r")) as data:
+            yield data
     except (PermissionError, RuntimeError, ValueError):
-        raise Refusal(f"cannot start from {path}: it is unreadable or cut short") from None
+        raise Refusal(f"{failure} {path}: it is unreadable or cut short") from None
     except (OSError, Refusal) as error:
-        raise Refusal(f"cannot start from {path}: {getattr(error, 'strerror', None) or error}") from None
+        raise Refusal(f"{failure} {path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_initial(path: Path) -> Atmosphere:
+    """The state in a file on a Gaussian grid with CAM's 30 levels. Its dimensions may come in any order."""
+    with opened(path, "cannot start from") as data:
+        if missing := [name for name in (*STATE_NAMES, "lat", "lon", "hyai", "hybi") if name not in data.variables]:
+            raise Refusal(f"it has no {', '.join(missing)}")
+        _check_grid(data)
+        fields = {name: _read_field(data[name]) for name in _PLAUSIBLE if name in data.variables}
     fields["Q"] = np.maximum(fields["Q"], 0)
     return Atmosphere(**{attribute: fields[name] for name, attribute in STATE_NAMES.items()})
 

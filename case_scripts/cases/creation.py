@@ -12,20 +12,23 @@ from typing import Any
 from cam_mods.bundle_files import members
 from case_scripts.case import Case
 from case_scripts.cases.runner import check
-from case_scripts.namelist import TEMPLATES, as_list, override_line, parse_overrides
+from case_scripts.cases.starts import nearest_shipped, place_initial
+from case_scripts.namelist import as_list, merged, override_line, overrides_text, parse_overrides, sst_file_in
 from case_scripts.schedulers.scripts import write_case_scripts
 from case_scripts.settings import CaseSettings
+from hybridcam.climates import SST_OFFSET, named_forcing
 from hybridcam.constants import STEPS_PER_DAY
 from hybridcam.errors import Refusal
-from hybridcam.files import published, require_vacant
+from hybridcam.files import published, require_vacant, write_text
 from hybridcam.namelist import GROUP
-from hybridcam.settings import validated
+from hybridcam.settings import read_settings_text, validated
 
 USER_NL_HEADER = """\
 ! Namelist overrides, one `key = value` a line, for example:  co2vmr = 7.1e-4
 ! They go over the generated values when the case is built or run. run/atm_in shows the result.
 """
 SHORTEST_MONTHLY_RUN = 59 * STEPS_PER_DAY  # January and February
+SST_COPY = "inputs/sst.nc"
 BUNDLE_FILES = ("*.txt", "*.nml", "*.json")
 
 
@@ -34,9 +37,9 @@ def case_name(folder: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_.+-]|^[.-]", "_", folder.absolute().name)[:32]
 
 
-def default_initial(climate: str) -> Path | None:
-    path = TEMPLATES / "initial" / f"{climate}.nc"
-    return path if path.exists() else None
+def default_initial(climate: str) -> Path:
+    """The shipped state that is nearest a climate, as it is. `starts.write_shipped_start` also adjusts it."""
+    return nearest_shipped((named_forcing(climate) or {}).get(SST_OFFSET, 0))
 
 
 def steps_in(days: float, overrides: str) -> int:
@@ -63,15 +66,23 @@ def with_short_means(overrides: str, steps: int) -> str:
     return f"nhtfrq(1) = {-24 if steps >= STEPS_PER_DAY else 1}  ! the run is too short for longer means\n{overrides}"
 
 
-def place_initial(source: Path, target: Path, shape: tuple[int, int]) -> None:
-    """Copy an initial file, regridding it if it is on another grid."""
-    from nn_tools.regrid import file_grid, regrid_file
+def _with_sst_at(overrides: str, path: str) -> str:
+    keys = parse_overrides(overrides, "user_nl_cam")
+    return overrides if sst_file_in(keys) == path else overrides_text(merged([keys, {GROUP: {"bndtvs": path}}]))
 
-    if file_grid(source) == shape:
-        with published(target) as scratch:
-            shutil.copyfile(source, scratch)
-    else:
-        regrid_file(source, target, *shape)
+
+def _copy_sst(case: Case, origin: Path) -> Path | None:
+    """Give a new case its own copy of the file that bndtvs names from `origin`, and return that file."""
+    if not (given := case.sst_file()):
+        return None
+    source, lines = origin / os.path.expanduser(given), case.folder / "user_nl_cam"  # noqa: PTH111
+    if not source.is_file():
+        raise Refusal(f"bndtvs names {source}, which is not a file")
+    with published(case.folder / SST_COPY) as scratch:
+        shutil.copyfile(source, scratch)
+    if given != SST_COPY:
+        write_text(lines, USER_NL_HEADER + _with_sst_at(read_settings_text(lines), SST_COPY))
+    return source
 
 
 def copy_bundle(source: Path, target: Path) -> None:
@@ -110,7 +121,10 @@ def create(
     initial: Path | None = None,
     networks: Sequence[Path] = (),
 ) -> Case:
-    """Make and check a case that holds copies of its inputs. `values` are those of case.toml."""
+    """Make and check a case that holds copies of its inputs. `values` are those of case.toml.
+
+    A relative bndtvs starts from the current folder.
+    """
     networks = members(networks)
     names = ["inputs/network"] if len(networks) == 1 else [f"inputs/network{n + 1}" for n in range(len(networks))]
     inputs = {"name": case_name(folder), "networks": names, "initial": "inputs/initial.nc" if initial else None}
@@ -118,13 +132,14 @@ def create(
     with _new_case(folder, settings, USER_NL_HEADER + with_short_means(overrides, settings.steps)) as case:
         for source, name in zip(networks, names, strict=True):
             copy_bundle(source, case.folder / name)
+        sea = _copy_sst(case, Path())
         if initial:
             place_initial(initial, case.folder / "inputs" / "initial.nc", settings.shape)
         try:
             check(case)
         except Refusal as error:  # name the user's files, since our copies are about to go
             message = str(error)
-            for given, name in zip([initial, *networks], ["inputs/initial.nc", *names], strict=True):
+            for given, name in zip([initial, sea, *networks], ["inputs/initial.nc", SST_COPY, *names], strict=True):
                 message = message.replace(str(case.folder / name), str(given)).replace(f"../{name}", str(given))
             raise Refusal(message) from error
     return Case.open(folder)
@@ -133,7 +148,12 @@ def create(
 def create_linked(
     folder: Path, values: dict[str, Any], overrides: str, initial: Path | None, networks: Sequence[Path]
 ) -> Case:
-    """Make a case of an experiment, which points to its inputs by relative paths instead of holding copies."""
+    """Make a case of an experiment, which points to its inputs by relative paths instead of holding copies.
+
+    A relative bndtvs starts from `folder`, as in any user_nl_cam.
+    """
+    if (sea := sst_file_in(parse_overrides(overrides, folder))) and values.get("host") != "spcam3":
+        overrides = _with_sst_at(overrides, os.path.relpath(folder / sea, folder))
     inputs = {
         "name": case_name(folder),
         "initial": os.path.relpath(initial, folder) if initial else None,
@@ -157,6 +177,7 @@ def clone(source: Case, folder: Path) -> Case:
             shutil.copytree(source.folder / "SourceMods", case.folder / "SourceMods", dirs_exist_ok=True)
         for path, name in zip(old.networks, names, strict=True):
             copy_bundle(source.folder / path, case.folder / name)
+        _copy_sst(case, source.folder)
         if old.initial:
             place_initial(source.folder / old.initial, case.folder / "inputs" / "initial.nc", settings.shape)
         check(case)

@@ -20,10 +20,10 @@ FREE_KEYS = {"inithist", "checkpoint_seconds"}
 def _contents(case: Case) -> dict[str, dict[str, Any]]:
     settings = case.settings
     files: dict[str, str] = {}
-    for name in filter(None, [settings.initial, *settings.networks, "SourceMods"]):
+    for name in filter(None, [settings.initial, *settings.networks, case.sst_file(), "SourceMods"]):
         path = case.folder / name
         if not path.exists() and name != "SourceMods":
-            raise Refusal(f"{case.folder / 'case.toml'} names {name}, which is missing")
+            raise Refusal(f"{case.folder}: its input {name} is missing")
         members = [path] if path.is_file() else sorted(member for member in path.rglob("[!.]*") if member.is_file())
         files |= {str(name / member.relative_to(path)): sha256(member) for member in members}
     if settings.spcam3.cam_exe:

@@ -14,6 +14,7 @@ import click
 from cam_mods.bundle_files import members
 from case_scripts.commands.options import (
     COUNT,
+    EXISTING,
     FILE,
     PATH,
     absolute,
@@ -24,7 +25,7 @@ from case_scripts.commands.options import (
     json_option,
     stacked,
 )
-from hybridcam.constants import CLIMATES, Physics
+from hybridcam.constants import Physics
 from hybridcam.progress import ProgressBar
 
 if TYPE_CHECKING:
@@ -42,7 +43,19 @@ class NetworkFolder(click.Path):
         return super().convert(value, param, ctx)
 
 
-climate_option = click.option("--climate", type=click.Choice(CLIMATES, False), required=True)
+def _climate(text: str) -> str:
+    from case_scripts.settings import parse_climate
+
+    return parse_climate(text)
+
+
+climate_option = click.option(
+    "--climate",
+    type=_climate,
+    metavar="NAME",
+    required=True,
+    help="control, or plusNk or minusNk for a sea N K off it.",
+)
 set_option = click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="A namelist override.")
 
 
@@ -67,7 +80,9 @@ case_options = stacked(
     ),
     click.option("--grid", default="64x128", help="Gaussian latitudes x longitudes."),
     length_options,
-    click.option("--initial", type=FILE, help="A CAM initial file on any Gaussian grid. [default: a spun-up state]"),
+    click.option(
+        "--initial", type=EXISTING, help="A CAM initial file, or a completed case. [default: a spun-up state]"
+    ),
     host_option,
     set_option,
     click.option("--ranks", type=COUNT, default=1, help="MPI ranks."),
@@ -99,8 +114,10 @@ def _length(days: float | None, steps: int | None, overrides: str, default_days:
     return steps_in(days, overrides)
 
 
-def _create(folder: Path, options: dict[str, Any]) -> "Case":
-    from case_scripts.cases.creation import create, default_initial, override_text
+def _create(folder: Path, options: dict[str, Any]) -> tuple["Case", str]:
+    """The case, and what it starts from."""
+    from case_scripts.cases.creation import create, override_text
+    from case_scripts.cases.starts import chosen_start
 
     overrides = override_text(options["settings"])
     values = {key: options[key] for key in ("host", "climate", "physics", "grid", "ranks", "launcher")}
@@ -108,8 +125,10 @@ def _create(folder: Path, options: dict[str, Any]) -> "Case":
     values["image"] = absolute(options["image"])
     values["spcam3"] = {key: absolute(options[key]) for key in ("cam_exe", "cam_build", "input_data")}
     values["spcam3"]["upstream_humidity"] = options["upstream_humidity"]
-    initial = options["initial"] or (default_initial(options["climate"]) if options["host"] == "builtin" else None)
-    return create(folder, values, overrides, initial, options["networks"])
+    with chosen_start(options["initial"], options["host"], options["climate"], overrides) as start:
+        made = create(folder, values, start.overrides + overrides, start.path, options["networks"])
+    made.note("start", start.description)
+    return made, start.description
 
 
 @contextmanager
@@ -123,8 +142,8 @@ def _step_bar(case: "Case") -> Iterator[Callable[[int], None]]:
 @case_options
 def create_case(folder: Path, **options: Any) -> None:
     """Make the case folder DIR for one run, of 365 days unless told otherwise."""
-    made = _create(folder, options)
-    click.echo(f"Created {folder}: {made.settings.steps} steps at {made.settings.grid}.")
+    made, start = _create(folder, options)
+    click.echo(f"Created {folder}: {made.settings.steps} steps at {made.settings.grid}, from {start}.")
     click.echo("Start it with `hybridcam case run DIR`, or with its case.submit.")
 
 
@@ -135,7 +154,7 @@ def namelist(out: Path | None, **options: Any) -> None:
     """Generate and check the namelist of a run."""
     from case_scripts.cases.creation import export_namelist
 
-    text = export_namelist(lambda folder: _create(folder, options), out)
+    text = export_namelist(lambda folder: _create(folder, options)[0], out)
     click.echo(f"Wrote {out / 'run' / 'atm_in'}; start the host in that folder." if out else text.rstrip())
 
 

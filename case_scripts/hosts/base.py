@@ -1,11 +1,13 @@
 """A host is a program that reads run/atm_in and writes CAM history. This is what a case needs of one."""
 
+import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from case_scripts.settings import CaseSettings
+from hybridcam.errors import Refusal
 from hybridcam.namelist import Namelist
 
 
@@ -59,3 +61,19 @@ class Host(ABC):
     @abstractmethod
     def progress(self) -> Progress:
         """Read from the files in run/, during a run or after it."""
+
+    def write_final_state(self, keys: dict[str, Any], target: Path) -> None:
+        """Write the state in which a completed run with these namelist keys ended, as an initial file."""
+        from hybridcam.clock import Clock
+
+        written = self.run_folder / f"{self.settings.name}.cam2.i.{Clock.of(keys).stamp(self.settings.steps)}.nc"
+        if written.exists():
+            shutil.copyfile(written, target)
+        else:
+            self._export_checkpoint(target)
+
+    def _export_checkpoint(self, target: Path) -> None:
+        raise Refusal(
+            f"{self.folder} wrote no initial file at its end, and only the model reads its restart files; "
+            "set inithist, and extend it to the end of such a period"
+        )

@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 from case_scripts.hosts.base import Host, Launch, Progress
 from hybridcam.constants import BLOCK_WIDTH, ONE_THREAD
@@ -15,6 +16,10 @@ REFUSED = 2
 
 
 class BuiltinHost(Host):
+    @property
+    def checkpoint(self) -> Path:
+        return self.run_folder / f"{self.settings.name}.cam2.r.npz"
+
     def namelist(self) -> Namelist:
         nlat, nlon = self.settings.shape
         bundles = [self.from_run_folder(path) for path in self.settings.networks]
@@ -29,12 +34,20 @@ class BuiltinHost(Host):
         most = math.ceil(nlat * nlon / BLOCK_WIDTH)
         if self.settings.ranks > most:
             raise Refusal(f"the {nlat}x{nlon} grid has work for at most {most} ranks, not {self.settings.ranks}")
-        result = subprocess.run([*PROGRAM, "--check"], cwd=self.run_folder, capture_output=True, text=True, check=False)
+        self._ask("check the case", "--check")
+
+    def _export_checkpoint(self, target: Path) -> None:
+        if not self.checkpoint.exists():
+            raise Refusal(f"{self.checkpoint} is missing, and the run wrote no initial file at its end")
+        self._ask("read the checkpoint", "--export", str(target.absolute()))
+
+    def _ask(self, purpose: str, *options: str) -> None:
+        result = subprocess.run([*PROGRAM, *options], cwd=self.run_folder, capture_output=True, text=True, check=False)
         if result.returncode == REFUSED:
             raise Refusal(result.stderr.strip())
         if result.returncode:
             cause = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
-            raise Refusal(f"the builtin host could not check the case: {cause}")
+            raise Refusal(f"the builtin host could not {purpose}: {cause}")
 
     def build(self) -> None:
         from cam_mods.library import build_library

@@ -87,6 +87,8 @@ class Spcam3Host(Host):
             raise Refusal(f"{program} is not an executable file")
         if options.cam_exe:
             self._check_executable()
+        if str(namelist[GROUP].get("bndtvs")).strip() not in ("none", "") and not self.progress().steps_done:
+            raise Refusal("bndtvs: SPCAM3 reads no sea surface temperatures on an aquaplanet; use the builtin host")
         for key, pattern in INPUT_FILES.items():
             self._check_input(key, pattern, namelist[GROUP].get(key))
         self._check_initial_state()

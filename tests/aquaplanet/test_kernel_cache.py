@@ -49,3 +49,25 @@ def test_simultaneous_first_runs_leave_a_whole_cache_for_each_processor(tmp_path
         assert [run.wait() for run in runs] == [0, 0]
     assert len(list((tmp_path / "cache" / "kernels").iterdir())) == 2
     assert list(program.parent.iterdir()) == [program]
+
+
+def test_a_damaged_cache_is_made_again(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(
+        "from aquaplanet.simd.kernels import kernel\n"
+        "@kernel\ndef twice(x): return 2 * x\n"
+        "print(twice(21), len(twice.stats.cache_misses))"
+    )
+
+    def run():
+        environment = os.environ | {"HYBRIDCAM_CACHE": str(tmp_path / "cache")}
+        return subprocess.check_output([sys.executable, "-B", program], env=environment, text=True).split()
+
+    assert run() == ["42", "1"]
+    (code,), (index,) = (list(tmp_path.rglob(pattern)) for pattern in ("*.nbc", "*.nbi"))
+    whole = code.read_bytes()
+    start = whole.index(b"\x7fELF") + 64  # zeros in the machine code leave the pickle valid
+    for path, damaged in (code, whole[:start] + bytes(512) + whole[start + 512 :]), (index, index.read_bytes()[:50]):
+        path.write_bytes(damaged)
+        assert run() == ["42", "1"]
+    assert run() == ["42", "0"]

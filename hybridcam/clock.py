@@ -1,11 +1,13 @@
 """Model time on CAM's calendar, which has no leap years. Step n ends n time steps after the start."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any, Self
 
 from cftime import DatetimeNoLeap
 
-from hybridcam.constants import SECONDS_PER_DAY
+from hybridcam.constants import SECONDS_PER_DAY, STEP_SECONDS
 
 
 def parse_date(ymd: int) -> DatetimeNoLeap:
@@ -25,6 +27,12 @@ def second_of_day(date: DatetimeNoLeap) -> int:
 class Clock:
     start: DatetimeNoLeap
     step_seconds: int
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self:
+        """That of a run with these namelist keys."""
+        start = parse_date(keys.get("start_ymd", 101)) + timedelta(seconds=keys.get("start_tod", 0))
+        return cls(start, keys.get("dtime", STEP_SECONDS))
 
     def date(self, step: int) -> DatetimeNoLeap:
         return self.start + timedelta(seconds=step * self.step_seconds)
