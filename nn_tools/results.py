@@ -18,7 +18,7 @@ class CoupledScore:
     humidity: float | None = None
     zonal_temperature: float | None = None  # the error of zonal means, on all levels
     zonal_humidity: float | None = None
-    floor_temperature: float | None = None  # the same four for the reference against itself
+    floor_temperature: float | None = None  # the same four for a perfect network, where that is known
     floor_humidity: float | None = None
     floor_zonal_temperature: float | None = None
     floor_zonal_humidity: float | None = None

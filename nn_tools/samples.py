@@ -12,8 +12,11 @@ import numpy as np
 from cam_mods.layout import Layout
 from hybridcam.constants import STEP_SECONDS, STEPS_PER_DAY
 from hybridcam.errors import Refusal
-from nn_tools.history import HistoryFile, history_paths
-from nn_tools.history.fields import QUANTITIES, RECIPES, Recipe, generation, require_field
+from nn_tools.history import HistoryFile
+from nn_tools.history.fields import RECIPES, TARGET_FIELDS, Recipe, generation, require_field, require_precision
+from nn_tools.history.folders import forcing_of, split_into_runs, training_files
+from nn_tools.history.quantities import QUANTITIES
+from nn_tools.history.series import Series, blocks, merge
 
 Columns = dict[str, np.ndarray]
 
@@ -36,7 +39,7 @@ ALL_TIMES = Window()
 
 
 class Record(NamedTuple):
-    """Where one time step of one case is stored. `step` counts from 0000-01-01."""
+    """One time step of one run, and where its temperature is stored. `step` counts from 0000-01-01."""
 
     case: str
     step: int
@@ -45,38 +48,19 @@ class Record(NamedTuple):
     has_physics: bool
 
 
-class _Summary:
-    """What is kept of a file once it is closed."""
-
-    def __init__(self, path: Path) -> None:
-        with HistoryFile(path) as file:
-            self.path, self.case, self.grid, self.solin_timing = path, file.case, file.grid, file.solin_timing
-            self.generation = generation(file)
-            self.records = _records(file)
-            self.faults: dict[str, Refusal] = {}
-            for name in {name for recipe in RECIPES[self.generation].values() for name in recipe.fields}:
-                try:
-                    require_field(file, name)
-                except Refusal as fault:
-                    self.faults[name] = Refusal(str(fault))
-
-
-def _records(file: HistoryFile) -> list[Record]:
+def _require_steps(file: HistoryFile) -> None:
     if file.step_seconds not in (None, STEP_SECONDS):
         raise Refusal(f"{file.path} has a time step of {file.step_seconds:g} s, but networks need {STEP_SECONDS} s")
     exact = file.days * STEPS_PER_DAY
     steps = np.rint(exact).astype(np.int64)
     if np.any(np.abs(exact - steps) > 0.02):
         raise Refusal(f"{file.path}: its times are not whole time steps of {STEP_SECONDS} s")
-    if np.any(np.diff(np.sort(steps)) == 0):
-        raise Refusal(f"{file.path} holds the same time twice; the file may not have been finished")
-    if file.steps is not None and np.any(np.diff(steps) != np.diff(file.steps)):
+    gaps = np.diff(steps)
+    if file.steps is not None and np.any((gaps != np.diff(file.steps)) & (gaps > 0)):
         raise Refusal(f"{file.path}: time and nsteph do not agree with a time step of {STEP_SECONDS} s")
-    if file.steps is None and file.step_seconds is None and steps.size > 1 and np.abs(np.diff(steps)).min() != 1:
+    lengths = gaps if file.bounds is None else np.rint(np.diff(file.bounds)[:, 0] * STEPS_PER_DAY)
+    if file.steps is None and file.step_seconds is None and lengths.any() and 1 not in lengths:
         raise Refusal(f"{file.path} states no time step (mdt), and its records are not {STEP_SECONDS} s apart")
-    # CAM writes a record for step 0, in which the cloud model does not run.
-    numbers = steps if file.steps is None else file.steps
-    return sorted(Record(file.case, int(step), file.path, i, bool(numbers[i])) for i, step in enumerate(steps))
 
 
 def needed_variables(layout: Layout) -> set[str]:
@@ -84,18 +68,23 @@ def needed_variables(layout: Layout) -> set[str]:
 
 
 class History:
-    """History files in any order. Files with the same `case` attribute are one run; several runs may be mixed."""
+    """History files in any order, of one run or several. The files of a run have one `case` attribute and forcing.
+
+    `forcings` holds what each run records, by the name that its records bear.
+    """
 
     def __init__(self, paths: Iterable[Path], longitudes: int | None = None) -> None:
-        self._files = [_Summary(path) for path in history_paths(paths)]
-        first = self._files[0]
-        for other in self._files[1:]:
-            _require_alike(first, other)
-        self.grid, self.solin_timing, self.generation = first.grid, first.solin_timing, first.generation
-        self.levels = self.grid.levels
-        self.name = str(first.path) + (f" and {len(self._files) - 1} more" if len(self._files) > 1 else "")
-        self.notes: list[str] = []
+        files = training_files(paths)
+        self.name = str(files[0].path) + (f" and {len(files) - 1} more" if len(files) > 1 else "")
+        self._runs = split_into_runs(files)
+        self.generation = _generation(files, self.name)
         self._recipes = RECIPES[self.generation]
+        first = max(files, key=lambda file: file.grid.hyam.size)
+        for file in files:
+            _require_alike(first, file)
+        self.grid, self.levels, self.solin_timing = first.grid, first.grid.levels, _solin_timing(self._runs)
+        self.forcings = {case: forcing_of(run) for case, run in self._runs.items()}
+        self.notes: list[str] = []
 
         stored = self.grid.lon.size
         count = stored if longitudes is None else longitudes
@@ -105,41 +94,36 @@ class History:
         self._longitudes = slice(None, None, stored // count) if spaced else np.arange(count) * stored // count
         self.longitudes, self.columns = count, count * self.grid.lat.size
 
-        self._cases: dict[str, dict[int, Record]] = {}
-        for file in sorted((f for f in self._files if f.records), key=lambda f: (f.records[0], len(f.records))):
-            self._merge(file)
+        self._merged: dict[tuple[HistoryFile, ...], Series] = {}
+        self._cases = {case: self._records(case) for case in self._runs}
 
-    def _merge(self, file: _Summary) -> None:
-        """Add a file that starts no earlier than those before it. After a restart, it repeats some of their steps."""
-        known = self._cases.setdefault(file.case, {})
-        repeated = [record for record in file.records if record.step in known]
-        if repeated and not np.array_equal(
-            self._temperature(repeated[-1]), self._temperature(known[repeated[-1].step])
-        ):
-            earlier = known[repeated[-1].step].path
-            start = file.records[0].step
-            began_earlier = any(record.path == earlier and step < start for step, record in known.items())
-            if not began_earlier or earlier.resolve().parent != file.path.resolve().parent:
-                raise Refusal(
-                    f"{earlier} and {file.path} hold different states for the same time of case {file.case!r}; "
-                    "leave one out, or give different runs different case names"
-                )
-            # The restart did not reproduce the first attempt, and it is the one that the run went on from.
-            for step in [step for step in known if step >= start]:
-                del known[step]
-            self.notes.append(f"{file.path.name} replaces the differing records of {earlier.name} from its start on")
-        known.update((record.step, record) for record in file.records)
+    def _series(self, case: str, name: str) -> Series:
+        files = tuple(file for file in self._runs[case] if name in file)
+        if not files:
+            raise Refusal(f"{self._runs[case][0].path} has no variable {name}")
+        for file in files:
+            require_field(file, name)
+        if files not in self._merged:
+            for file in files:
+                _require_steps(file)
+            merged = merge(files, name, self.notes)
+            self._merged[files] = {round(second / STEP_SECONDS): place for second, place in merged.items()}
+        return self._merged[files]
 
-    def _temperature(self, record: Record) -> np.ndarray:
-        with HistoryFile(record.path) as file:
-            return file.read(self._recipes["T"].field, slice(record.position, record.position + 1))
+    def _records(self, case: str) -> dict[int, Record]:
+        # CAM writes a record for step 0, in which the cloud model does not run.
+        return {
+            step: Record(case, step, file.path, i, bool(step if file.steps is None else file.steps[i]))
+            for step, (file, i) in self._series(case, self._recipes["T"].field).items()
+        }
 
     def select(self, variables: Collection[str], window: Window = ALL_TIMES) -> list[Record]:
         """The records of the window that give all these variables, by case and time. There is at least one."""
-        for file in self._files:
+        for case, records in self._cases.items():
             for name in sorted({name for variable in variables for name in self._recipes[variable].fields}):
-                if name in file.faults:
-                    raise file.faults[name]
+                if lacking := records.keys() - self._series(case, name).keys():
+                    day = min(lacking) / STEPS_PER_DAY
+                    raise Refusal(f"{records[min(lacking)].path} has no variable {name}, which day {day:g} needs")
         every = sorted(record for case in self._cases.values() for record in case.values() if record.has_physics)
         inside = [record for record in every if window.holds(record.step)]
         usable = [record for record in inside if all(self._gives(record, variable) for variable in variables)]
@@ -188,14 +172,20 @@ class History:
     def _stream(self, records: list[Record], recipes: set[Recipe]) -> Iterator[tuple[Record, dict[Recipe, np.ndarray]]]:
         names = sorted({name for recipe in recipes for name in recipe.fields})
         most = max(1, _COLUMNS_PER_READ // (self.grid.lat.size * self.grid.lon.size))
-        for path, in_file in groupby(records, key=lambda record: record.path):
-            with HistoryFile(path) as file:
-                for block in _adjacent(in_file, most):
-                    span = slice(block[0].position, block[-1].position + 1)
-                    fields = {name: file.read(name, span, self._longitudes, QUANTITIES[name].valid) for name in names}
-                    made = {recipe: _make(recipe, fields) for recipe in recipes}
-                    for i, record in enumerate(block):
-                        yield record, {recipe: values[i] for recipe, values in made.items()}
+        unchecked = {(file.path, name) for run in self._runs.values() for file in run for name in TARGET_FIELDS}
+        for case, group in groupby(records, key=lambda record: record.case):
+            of_case, series = list(group), {name: self._series(case, name) for name in names}
+            for part, spans in blocks(series, [record.step for record in of_case], most):
+                fields = {
+                    n: file.read(n, span, self._longitudes, QUANTITIES[n].valid) for n, (file, span) in spans.items()
+                }
+                for name, (file, span) in spans.items():
+                    if (file.path, name) in unchecked and of_case[part][-1].has_physics:
+                        require_precision(file, name, file.read(name, slice(span.stop - 1, span.stop)))
+                        unchecked.remove((file.path, name))
+                made = {recipe: _make(recipe, fields) for recipe in recipes}
+                for i, record in enumerate(of_case[part]):
+                    yield record, {recipe: values[i] for recipe, values in made.items()}
 
 
 def _make(recipe: Recipe, fields: Columns) -> np.ndarray:
@@ -206,24 +196,34 @@ def _make(recipe: Recipe, fields: Columns) -> np.ndarray:
     return values.reshape(*values.shape[:-2], -1)
 
 
-def _adjacent(records: Iterable[Record], most: int) -> Iterator[list[Record]]:
-    """Runs of records that lie one after another in their file."""
-    block: list[Record] = []
-    for record in records:
-        if block and (len(block) == most or record.position != block[-1].position + 1):
-            yield block
-            block = []
-        block.append(record)
-    yield block
+def _generation(files: list[HistoryFile], name: str) -> str:
+    found = {key: file for file in files if (key := generation(file))}
+    if len(found) > 1:
+        raise Refusal(
+            f"{' and '.join(str(file.path) for file in found.values())} have different generations of variable names, "
+            "whose tendencies mean different things"
+        )
+    if not found:
+        raise Refusal(f"{name} has no variable NNTBSP (or NNTBP), so it is not a tape of training fields")
+    return next(iter(found))
 
 
-def _require_alike(first: _Summary, other: _Summary) -> None:
-    differences = {
-        "vertical levels": not first.grid.levels.matches(other.grid.levels),
-        "latitudes or longitudes": not first.grid.same_columns(other.grid),
-        "generations of variable names, whose tendencies mean different things": first.generation != other.generation,
-        "timings of SOLIN, as they come from different hosts": first.solin_timing != other.solin_timing,
-    }
-    for what, differs in differences.items():
-        if differs:
-            raise Refusal(f"{first.path} and {other.path} have different {what}")
+def _solin_timing(runs: dict[str, list[HistoryFile]]) -> str:
+    """The builtin host states its timing, and SPCAM3 does not. One file that states it speaks for its run."""
+    timings = {}
+    for files in runs.values():
+        file = max(files, key=lambda file: "solin_timing" in file.attributes)
+        timings[file.solin_timing] = file.path
+    if len(timings) > 1:
+        raise Refusal(
+            f"{' and '.join(map(str, timings.values()))} have different timings of SOLIN, "
+            "as they come from different hosts"
+        )
+    return next(iter(timings))
+
+
+def _require_alike(first: HistoryFile, other: HistoryFile) -> None:
+    if not first.grid.same_levels(other.grid):
+        raise Refusal(f"{first.path} and {other.path} have different vertical levels")
+    if not first.grid.same_columns(other.grid):
+        raise Refusal(f"{first.path} and {other.path} have different latitudes or longitudes")

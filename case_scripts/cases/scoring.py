@@ -19,15 +19,16 @@ class ScoredRun:
     days_survived: float
 
 
-def score_case(run: Path, reference: Path, spinup_days: float) -> ScoredRun:
-    score = score_run(run, reference, spinup_days=spinup_days)
+def score_case(
+    run: Path, reference: Path, spinup_days: float, twin: Path | None = None, any_forcing: bool = False
+) -> ScoredRun:
+    score = score_run(run, reference, spinup_days=spinup_days, twin=twin, any_forcing=any_forcing)
     state, days = None, score.days_recorded
-    case, other = (Case.open(folder) if (folder / "case.toml").exists() else None for folder in (run, reference))
-    if case:
+    if (run / "case.toml").exists():
+        case = Case.open(run)
         status = case.status()
         state, days = status.state, status.steps_done * namelist_of(case)[GROUP]["dtime"] / SECONDS_PER_DAY
-        if other and case.settings.climate != other.settings.climate:
-            score.notes.append(f"The climates differ: {case.settings.climate} against {other.settings.climate}.")
     if not score.windows and state != "crashed":
-        raise Refusal(f"{run} has no history to score: run it until its first history interval (nhtfrq) has ended")
+        advice = "Run it until its first history interval (nhtfrq) has ended." if state else ""
+        raise Refusal(" ".join([f"{run} has no history to score.", *score.notes, advice]).strip())
     return ScoredRun(score, state, days)

@@ -30,15 +30,17 @@ from hybridcam.progress import ProgressBar
     metavar="DAYS",
     help="Leave the reference's first days out of its mean.",
 )
+@click.option("--twin", type=FOLDER, metavar="CASE", help="The reference with other weather, for the noise floor.")
+@click.option("--any-forcing", is_flag=True, help="Compare runs whose forcings differ.")
 @click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON, in K and kg/kg.")
-def score(case: Path, reference: Path, spinup_days: float, as_json: bool) -> None:
+def score(case: Path, reference: Path, spinup_days: float, twin: Path | None, any_forcing: bool, as_json: bool) -> None:
     """Coupled errors of CASE against a reference run.
 
     Each may be a case, or a folder of CAM history files.
     """
     from case_scripts.cases.scoring import score_case
 
-    scored = score_case(case, reference, spinup_days)
+    scored = score_case(case, reference, spinup_days, twin, any_forcing)
     result, state, days = scored.score, scored.state, scored.days_survived
     if as_json:
         click.echo(json.dumps(result.to_dict() | {"state": state, "days_survived": days}, indent=2))

@@ -11,7 +11,8 @@ from cam_mods.layout import compute_features
 from hybridcam.errors import Refusal
 from nn_tools.diagnosis.members import Member
 from nn_tools.history import HistoryFile
-from nn_tools.history.fields import PROFILES, RECIPES
+from nn_tools.history.fields import RECIPES
+from nn_tools.history.quantities import PROFILES
 from nn_tools.offline.errors import plain
 from nn_tools.samples import Columns
 

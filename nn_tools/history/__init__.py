@@ -1,5 +1,20 @@
-"""The one reader of CAM history."""
+"""The one reader of CAM history. `Run` is the door to a run, and `HistoryFile` to one file."""
 
-from nn_tools.history.file import HistoryFile, HistoryGrid, history_paths
+from nn_tools.history.file import BadValues, HistoryFile
+from nn_tools.history.folders import history_paths
+from nn_tools.history.forcing import forcing_differences
+from nn_tools.history.grid import HistoryGrid
+from nn_tools.history.run import Block, Period, Run, Tape, run_forcing
 
-__all__ = ["HistoryFile", "HistoryGrid", "history_paths"]
+__all__ = [
+    "BadValues",
+    "Block",
+    "HistoryFile",
+    "HistoryGrid",
+    "Period",
+    "Run",
+    "Tape",
+    "forcing_differences",
+    "history_paths",
+    "run_forcing",
+]

@@ -2,15 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from hybridcam.errors import Refusal
 from nn_tools.history.file import HistoryFile
-
-
-class Quantity(NamedTuple):
-    """Units, and generous bounds that catch other units where a file's own label is absent or wrong."""
-
-    units: str
-    valid: tuple[float, float]
+from nn_tools.history.quantities import PROFILES
 
 
 class Recipe(NamedTuple):
@@ -26,24 +22,6 @@ class Recipe(NamedTuple):
 
 
 _SCALAR_OUTPUTS = ("FSNT", "FSNS", "FLNT", "FLNS", "PRECT")
-_FLUXES = ("NNSHFBSP", "NNLHFBSP", "SHFLX", "LHFLX", "SOLIN", "FSNT", "FSNS", "FLNT", "FLNS")
-QUANTITIES = {
-    **dict.fromkeys(("NNTBSP", "NNTASP", "NNTBP"), Quantity("K", (80, 450))),
-    **dict.fromkeys(("NNQBSP", "NNQASP", "NNQBP"), Quantity("kg/kg", (-0.01, 0.2))),
-    **dict.fromkeys(("NNVBSP", "NNVBP"), Quantity("m/s", (-500, 500))),
-    **dict.fromkeys(("NNPSBSP", "NNPS"), Quantity("Pa", (2e4, 2e5))),
-    **dict.fromkeys(_FLUXES, Quantity("W/m2", (-1e4, 1e4))),
-    "O3VMR": Quantity("m3/m3", (-1e-6, 1e-3)),
-    "COSZRS": Quantity("1", (-1.001, 1.001)),
-    "TPHYSTND": Quantity("K/s", (-0.1, 0.1)),
-    "PHQ": Quantity("kg/kg/s", (-1e-4, 1e-4)),
-    "PRECT": Quantity("m/s", (-1e-3, 1e-3)),
-}
-PROFILES = {name for name, quantity in QUANTITIES.items() if quantity.units not in ("Pa", "W/m2", "1")} - {"PRECT"}
-
-# The SPCAM3 of the paper registers these three with the units of other fields; their values are in SI units.
-_MISLABELLED = {"NNQBP": "K", "NNVBP": "K", "NNPS": "W/m2"}
-
 _COMMON = {name: Recipe(name) for name in ("SOLIN", "COSZRS", "O3VMR", *_SCALAR_OUTPUTS)}
 RECIPES = {
     # The state just before and just after the emulated region. The fluxes recorded already are the last step's.
@@ -75,26 +53,51 @@ RECIPES = {
         "DQ_PREV": Recipe("PHQ", lagged=True),
     },
 }
+TRAINING_FIELDS = {name for recipes in RECIPES.values() for recipe in recipes.values() for name in recipe.fields}
+TARGET_FIELDS = {recipes[variable].field for recipes in RECIPES.values() for variable in ("DT", "DQ")}
+_LATTICE_SAMPLE = 50_000  # values
 
 
-def generation(file: HistoryFile) -> str:
+def is_training_file(file: HistoryFile) -> bool:
+    return any(name in file.fields and not file.is_averaged(name) for name in TARGET_FIELDS)
+
+
+def generation(file: HistoryFile) -> str | None:
     """The key of RECIPES whose names the file has most of."""
-    counts = {
-        key: sum(name in file for name in {n for r in recipes.values() for n in r.fields if n.startswith("NN")})
-        for key, recipes in RECIPES.items()
-    }
-    if not any(counts.values()):
-        raise Refusal(f"{file.path} has no variable NNTBSP (or NNTBP), so it is not a tape of training fields")
-    return max(counts, key=counts.__getitem__)
+    own = {key: {n for it in recipes.values() for n in it.fields if n[:2] == "NN"} for key, recipes in RECIPES.items()}
+    counts = {key: sum(name in file for name in names) for key, names in own.items()}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
 def require_field(file: HistoryFile, name: str) -> None:
-    """Refuse a field that is missing, averaged in time, in other units or of the wrong shape."""
-    if file.is_averaged(name):
+    """Refuse a field that is missing, averaged in time, imprecise, in other units or of the wrong shape."""
+    field = file.field(name)
+    if field.statistic == "unknown":
+        raise Refusal(
+            f"{file.path}: {name} has lost its attributes, and its time bounds do not show it to be an instant"
+        )
+    if field.statistic != "point":
         raise Refusal(f"{file.path}: {name} is averaged in time; samples need instantaneous fields ('{name}:I')")
-    variable = file.dataset.variables[name]
-    if str(getattr(variable, "units", "")).strip() != _MISLABELLED.get(name):
-        file.require_units(name, QUANTITIES[name].units)
-    if ("lev" in variable.dimensions) != (name in PROFILES):
+    if field.lost_precision:
+        raise _imprecise(file, name, f"is {field.lost_precision}")
+    file.require_quantity(name)
+    if ("lev" in field.dimensions) != (name in PROFILES) or "ilev" in field.dimensions:
         kind = "a profile" if name in PROFILES else "a surface field"
-        raise Refusal(f"{file.path}: {name} has dimensions {variable.dimensions}, but must be {kind}")
+        raise Refusal(f"{file.path}: {name} has dimensions {field.dimensions}, but must be {kind}")
+
+
+def require_precision(file: HistoryFile, name: str, values: np.ndarray) -> None:
+    """Refuse a record that was packed or rounded once, though no attribute says so: its values lie on a lattice."""
+    distinct = np.unique(values.ravel()[:: -(-values.size // _LATTICE_SAMPLE)])
+    if distinct.size > 100:
+        gaps = np.diff(distinct)
+        step, rounding = gaps.min(), np.spacing(np.abs(distinct).max())
+        if step > 8 * rounding and np.count_nonzero(gaps <= step + 2 * rounding) >= max(8, gaps.size / 200):
+            raise _imprecise(file, name, f"was packed or rounded to steps of {step:.2g}")
+
+
+def _imprecise(file: HistoryFile, name: str, how: str) -> Refusal:
+    return Refusal(
+        f"{file.path}: {name} {how}. Tendencies are small differences that need full precision, "
+        "so use the history as the host wrote it; lossless compression is safe"
+    )

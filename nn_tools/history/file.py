@@ -1,100 +1,59 @@
-"""One CAM history file: its grid, time axis and fields, checked and in one dimension order."""
+"""One CAM history file: its grid, times, forcing and fields, checked and in one canonical order."""
 
-import math
+import copy
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import cftime
-import netCDF4
 import numpy as np
 
+from hybridcam.climates import GASES, Forcing
+from hybridcam.constants import STEPS_PER_DAY
 from hybridcam.errors import Refusal
-from hybridcam.grids import GaussianGrid
-from hybridcam.levels import VerticalGrid
+from nn_tools.history import netcdf
+from nn_tools.history.forcing import SEA_SURFACE_FIELDS, namelist_forcing, sea_forcing, stated_forcing
+from nn_tools.history.grid import read_grid, static
+from nn_tools.history.netcdf import LARGEST_VALUE, Axis
+from nn_tools.history.quantities import MISLABELLED, QUANTITIES, may_mean
+from nn_tools.history.times import TOLERANCE, Times, read_times, time_variable
 
-_FIELD_DIMENSIONS = ("time", "lev", "lat", "lon")
-_LARGEST_VALUE = 1e19  # The fill values of CAM (1e36), netCDF (9.97e36) and CMIP (1e20) are all beyond this.
-_DAYS = "days since 0000-01-01 00:00:00"
-_UNIT_SPELLINGS = {
-    "K": {"k", "kelvin", "degk"},
-    "kg/kg": {"kg/kg", "kgkg-1", "1"},
-    "m3/m3": {"m3/m3", "m3m-3", "mol/mol", "molmol-1", "1"},
-    "m/s": {"m/s", "ms-1"},
-    "W/m2": {"w/m2", "wm-2"},
-    "K/s": {"k/s", "ks-1"},
-    "kg/kg/s": {"kg/kg/s", "kgkg-1s-1", "1/s", "s-1"},
-    "1": {"1", "none", "unitless", "fraction", "-"},
-}
+_FIELD_DIMENSIONS = ("time", "lev", "ilev", "lat", "lon")
+_ANY_VALUE = (-LARGEST_VALUE, LARGEST_VALUE)
+# CDO's statistics over time leave a field's cell_methods as they were.
+_CDO_STATISTIC = re.compile(
+    r"cdo .*?\b(?:tim|timsel|run|y?(?:hour|day|mon|seas)|year)(mean|avg|min|max|sum|std|var|range|pctl)1?\b"
+)
 
 
-def history_paths(paths: Iterable[Path], tape: str = "h1") -> list[Path]:
-    """The files given, each once. A folder, either a case or its run/, stands for its files of one tape."""
-    found: dict[Path, Path] = {}
-    for path in map(Path, paths):
-        files = [path]
-        if path.is_dir():
-            files = sorted([*path.glob(f"*.{tape}.*.nc"), *path.glob(f"run/*.{tape}.*.nc")])
-            if not files:
-                raise Refusal(f"{path} holds no history files named *.{tape}.*.nc")
-        for file in files:
-            found.setdefault(file.resolve(), file)
-    if not found:
-        raise Refusal("no history files were given")
-    return list(found.values())
+class BadValues(Refusal):
+    """A record holds NaN or a fill value, as the last ones of a run that blew up may."""
 
 
-@dataclass(frozen=True, eq=False)
-class HistoryGrid:
-    """Latitudes (south to north) and longitudes in degrees, and hybrid levels with p = hya*p0 + hyb*ps, top first."""
+class Field(NamedTuple):
+    """What a file says of a variable that has latitudes and longitudes."""
 
-    lat: np.ndarray
-    lon: np.ndarray
-    area: np.ndarray  # each latitude's share of the globe
-    hyai: np.ndarray
-    hybi: np.ndarray
-    hyam: np.ndarray
-    hybm: np.ndarray
-    p0: float
-
-    def thickness(self, surface_pressure: np.ndarray) -> np.ndarray:
-        """Layer thickness in Pa, (..., lev, lat, lon), from surface pressure (..., lat, lon)."""
-        fixed, following = np.diff(self.hyai)[:, None, None], np.diff(self.hybi)[:, None, None]
-        return fixed * self.p0 + following * surface_pressure[..., None, :, :]
+    dimensions: tuple[str, ...]  # in stored order, by their canonical names
+    units: str
+    long_name: str
+    statistic: str  # over time: "point", "mean", another of CF's cell methods, or "unknown"
+    lost_precision: str | None
 
     @property
-    def levels(self) -> VerticalGrid:
-        return VerticalGrid(tuple(self.hyai), tuple(self.hybi), self.p0)
-
-    def same_columns(self, other: Self) -> bool:
-        return _agree(self.lat, other.lat, 1e-3) and _agree(self.lon, other.lon, 1e-3)
-
-
-def _agree(a: np.ndarray, b: np.ndarray, tolerance: float) -> bool:
-    return a.shape == b.shape and bool(np.all(np.abs(a - b) <= tolerance))
+    def is_readable(self) -> bool:
+        return set(self.dimensions) <= set(_FIELD_DIMENSIONS)
 
 
 class HistoryFile:
-    """An open history file. Use it as a context manager. `timed=False` admits initial files with no time axis."""
+    """An open history file. Use it as a context manager. `timed=False` admits initial files with no time axis.
+
+    Once closed it still describes the file, and `reopened` reads on. Records are counted in order of time.
+    """
 
     def __init__(self, path: Path, timed: bool = True) -> None:
         self.path = Path(path)
-        if not self.path.is_file():
-            raise Refusal(f"{path}: no such history file")
+        self.dataset = netcdf.open_dataset(self.path)
         try:
-            self.dataset = netCDF4.Dataset(self.path)
-        except OSError as error:
-            raise Refusal(f"{path} is truncated or is not a netCDF file ({error.strerror})") from error
-        try:
-            self.dataset.set_auto_mask(False)
-            self._require_whole()
-            self.case = str(getattr(self.dataset, "case", "")).strip() or self.path.name.split(".")[0]
-            self.solin_timing = str(getattr(self.dataset, "solin_timing", "lagged"))
-            self._read_grid()
-            if timed:
-                self._read_times()
+            self._describe(timed)
         except BaseException:
             self.close()
             raise
@@ -106,22 +65,110 @@ class HistoryFile:
         self.close()
 
     def __contains__(self, name: str) -> bool:
-        return name in self.dataset.variables
+        return name in self._names
 
     def close(self) -> None:
-        self.dataset.close()
+        if self.dataset is not None:
+            self.dataset.close()
+        self.dataset = None
+
+    def reopened(self) -> Self:
+        again = copy.copy(self)
+        again.dataset = netcdf.open_dataset(self.path)
+        return again
+
+    def _describe(self, timed: bool) -> None:
+        dataset, path = self.dataset, self.path
+        netcdf.require_whole(dataset, path)
+        self.attributes: dict[str, Any] = dataset.__dict__
+        self._names = set(dataset.variables)
+        self.stated_case = netcdf.text(dataset, "case") or None
+        self.case = self.stated_case or path.name.split(".")[0]
+        self.solin_timing = netcdf.text(dataset, "solin_timing") or "lagged"
+        self.ignores_gases = bool(self.attributes.get("nn_ignore_gases"))
+
+        time = time_variable(dataset)
+        along = time.dimensions[0] if time is not None and time.ndim else "time"
+        self.grid, self.axes = read_grid(dataset, path, along)
+        try:
+            times = read_times(dataset, path)
+        except Refusal:
+            if timed:
+                raise
+            records = len(dataset.dimensions.get(along, [0]))
+            times = Times(np.full(records, np.nan), None, np.arange(records), False)
+        self.days, self.bounds = times.days, times.bounds
+        self.axes["time"] = Axis(along, times.positions)
+        self.steps = self.step_seconds = None
+        if "nsteph" in self and self.days.size:
+            self.steps = np.rint(np.ravel(netcdf.load(dataset["nsteph"]))[times.positions]).astype(np.int64)
+        if "mdt" in self and self.days.size:
+            self.step_seconds = float(static(dataset["mdt"], along))
+        self.fields = self._describe_fields(times.stamped_inside)
+        self.forcing = stated_forcing(self.attributes) or self._shown_forcing()
+
+    def _describe_fields(self, stamped_inside: bool) -> dict[str, Field]:
+        spans_steps = self.bounds is None or np.any(np.diff(self.bounds) > 1 / STEPS_PER_DAY + TOLERANCE)
+        by_cdo = _CDO_STATISTIC.findall(str(self.attributes.get("history", "")))
+        fields = {}
+        for name, variable in self.dataset.variables.items():
+            dimensions = self.dimensions(name)
+            if not {"lat", "lon"} <= set(dimensions):
+                continue
+            stated = {key: str(value).strip() for key, value in variable.__dict__.items()}
+            # CAM3 spells the attribute without its final s, and gives an instant none.
+            methods = re.findall(r"time:\s*(\w+)", f"{stated.get('cell_method')} {stated.get('cell_methods')}")
+            was_stripped = "solin_timing" in self.attributes or not stated.keys() & {"units", "long_name"}
+            if spans_steps:
+                methods += [*by_cdo, *["mean"] * stamped_inside] or ["unknown"] * (was_stripped and not methods)
+            statistic = max(methods, key=lambda it: (it != "point", it not in ("mean", "avg")), default="point")
+            units = stated.get("units", "")
+            units = QUANTITIES[name].units if units == MISLABELLED.get(name) else units
+            described = units, stated.get("long_name", ""), statistic.replace("avg", "mean")
+            fields[name] = Field(dimensions, *described, netcdf.lost_precision(variable))
+        return fields
+
+    def _shown_forcing(self) -> Forcing:
+        """For a file that does not state its forcing. What it holds counts for more than the namelist beside it."""
+        found = namelist_forcing(self.path, self.stated_case)
+        if self.days.size:
+            first = self.axes["time"].order[0]
+            found |= {gas: float(np.ravel(netcdf.load(self.dataset[gas]))[first]) for gas in GASES if gas in self}
+        name = next((name for name in SEA_SURFACE_FIELDS if name in self.fields), None)
+        if name and self.days.size and self.fields[name].is_readable:
+            sea = self.read_unchecked(name, slice(1))[0]
+            if sea.ndim == 2 and np.all((sea > 200) & (sea < 350)):
+                shown = sea_forcing(self.grid, sea)
+                found = found | shown if len(shown) > 1 else shown | found
+        return found
+
+    @property
+    def is_state(self) -> bool:
+        """Whether it holds the model's state at one instant, as initial and crash files do."""
+        is_instant = self.days.size == 1 and (self.bounds is None or self.bounds[0, 0] == self.bounds[0, 1])
+        return is_instant and all(n in self.fields and self.fields[n].statistic != "mean" for n in ("T", "Q", "PS"))
+
+    def dimensions(self, name: str) -> tuple[str, ...]:
+        """Of any variable of the open file, in stored order and by their canonical names."""
+        canonical = {axis.dimension: role for role, axis in self.axes.items()}
+        return tuple(canonical.get(dimension, dimension) for dimension in self.dataset[name].dimensions)
+
+    def field(self, name: str) -> Field:
+        if name not in self:
+            raise Refusal(f"{self.path} has no variable {name}")
+        field = self.fields.get(name)
+        is_timed = field is not None and ("time" in field.dimensions or self.days.size <= 1)
+        if field is None or not field.is_readable or not is_timed:
+            has = f"has dimensions {field.dimensions}" if field else "is not a map"
+            raise Refusal(f"{self.path}: {name} {has}, but needs time, lat, lon and at most the model's levels")
+        return field
 
     def is_averaged(self, name: str) -> bool:
-        """Whether a field is a statistic over time. CAM3 spells the attribute without its final s."""
-        variable = self._variable(name)
-        methods = f"{getattr(variable, 'cell_method', '')} {getattr(variable, 'cell_methods', '')}"
-        return re.search(r"time:\s*(?!point)\w", methods) is not None
+        """Whether a field is, or may be, a statistic over time."""
+        return self.field(name).statistic != "point"
 
     def require_units(self, name: str, units: str) -> None:
-        """Refuse a field that states other units. CAM leaves them out for some fields."""
-        stated = str(getattr(self._variable(name), "units", ""))
-        spelling = re.sub(r"[\s^*.]", "", stated).lower()
-        if spelling and spelling not in _UNIT_SPELLINGS.get(units, {units.lower()}):
+        if not may_mean(stated := self.field(name).units, units):
             raise Refusal(f"{self.path}: {name} has units of {stated!r}, but must be in {units}")
 
     def read(
@@ -129,119 +176,71 @@ class HistoryFile:
         name: str,
         records: slice = slice(None),
         longitudes: slice | np.ndarray = slice(None),
-        valid: tuple[float, float] = (-_LARGEST_VALUE, _LARGEST_VALUE),
+        valid: tuple[float, float] = _ANY_VALUE,
     ) -> np.ndarray:
         """A field as float32 (time, [lev,] lat, lon). Fill values, NaNs and values outside `valid` are refused."""
-        variable = self._variable(name)
-        stored = variable.dimensions
-        order = [dimension for dimension in _FIELD_DIMENSIONS if dimension in stored]
-        if sorted(order) != sorted(stored) or not {"time", "lat", "lon"} <= set(stored):
-            raise Refusal(f"{self.path}: {name} has dimensions {stored}, but needs time, lat, lon and at most lev")
-        values = self._load(variable, tuple(records if dimension == "time" else slice(None) for dimension in stored))
-        values = values.transpose([stored.index(dimension) for dimension in order])[..., self._rows, :]
-        # Whole rows are read and then thinned: the netCDF library is far slower at strided access.
-        values = np.ascontiguousarray(values[..., longitudes], dtype=np.float32)
+        values = self.read_unchecked(name, records, longitudes)
         if values.size:
-            self._require_values(variable, values, records, valid)
+            self._require_values(name, values, records, valid)
         return values
 
-    def _require_values(self, variable: Any, values: np.ndarray, records: slice, valid: tuple[float, float]) -> None:
+    def read_unchecked(
+        self, name: str, records: slice = slice(None), longitudes: slice | np.ndarray = slice(None)
+    ) -> np.ndarray:
+        """As `read`, for when wrong values are the subject."""
+        field = self.field(name)
+        stored = list(field.dimensions)
+        values = self.arranged(name, records, masked=bool(field.lost_precision))
+        if "time" not in stored:
+            values, stored = values[None][records], ["time", *stored]
+        values = values.transpose([stored.index(axis) for axis in _FIELD_DIMENSIONS if axis in stored])
+        # Whole rows are read and then thinned: the netCDF library is far slower at strided access.
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(values[..., longitudes], dtype=np.float32)
+
+    def arranged(self, name: str, records: slice = slice(None), *, masked: bool = False) -> np.ndarray:
+        """Any variable with its `dimensions`, each in canonical order. If it is `masked`, missing values are NaN."""
+        dimensions, positions = self.dimensions(name), self.axes["time"].order[records]
+        if np.all(np.diff(positions) == 1):
+            positions = slice(positions[0], positions[-1] + 1) if positions.size else slice(0)
+        index = tuple(positions if dimension == "time" else slice(None) for dimension in dimensions)
+        values = netcdf.load(self.dataset[name], index or ..., masked=masked)
+        for axis, dimension in enumerate(dimensions):
+            if dimension != "time" and dimension in self.axes:
+                values = values[(slice(None),) * axis + (self.axes[dimension].order,)]
+        return values
+
+    def _require_values(self, name: str, values: np.ndarray, records: slice, valid: tuple[float, float]) -> None:
         low, high = values.min(), values.max()
-        stated = {key: variable.getncattr(key) for key in variable.ncattrs()}
-        fills = [
-            np.float32(fill * stated.get("scale_factor", 1) + stated.get("add_offset", 0))
-            for key in ("_FillValue", "missing_value")
-            for fill in np.ravel(stated.get(key, []))
-        ]
-        if valid[0] <= low and high <= valid[1] and not any(low <= fill <= high and fill in values for fill in fills):
-            return
-        missing = np.isin(values, fills) | ~(np.abs(values) <= _LARGEST_VALUE)
-        bad = missing if missing.any() else (values < valid[0]) | (values > valid[1])
-        where = tuple(np.argwhere(bad)[0])
-        place = f"{self.path}: {variable.name} at day {self.days[records][where[0]]:.4f}"
-        if missing.any():
-            raise Refusal(f"{place} holds a fill value or NaN ({values[where]:g})")
-        raise Refusal(f"{place} is {values[where]:g}, outside {valid[0]:g} to {valid[1]:g}; check its units")
+        stated = {} if self.fields[name].lost_precision else self.dataset[name].__dict__  # or they are NaN by now
+        fills = [np.float32(fill) for key in ("_FillValue", "missing_value") for fill in np.ravel(stated.get(key, []))]
+        if not (valid[0] <= low and high <= valid[1]) or any(low <= fill <= high and fill in values for fill in fills):
+            missing = np.isin(values, fills) | ~(np.abs(values) <= LARGEST_VALUE)
+            bad = missing if missing.any() else (values < valid[0]) | (values > valid[1])
+            where = tuple(np.argwhere(bad)[0])
+            place = f"{self.path}: {name} at day {self.days[records][where[0]]:.4f}"
+            if missing.any():
+                raise BadValues(f"{place} holds a fill value or NaN ({values[where]:g})")
+            raise Refusal(f"{place} is {values[where]:g}, outside {valid[0]:g} to {valid[1]:g}; check its units")
 
-    def _variable(self, name: str) -> Any:
-        if name not in self:
-            raise Refusal(f"{self.path} has no variable {name}")
-        return self.dataset.variables[name]
+    def require_quantity(self, name: str) -> None:
+        """Refuse a field whose label says that it is in other units than SI, or whose numbers cannot be trusted."""
+        field = self.field(name)
+        if name in QUANTITIES:
+            self.require_units(name, QUANTITIES[name].units)
+            if " 8-bit" in (field.lost_precision or "") or "stored as" in (field.lost_precision or ""):
+                raise Refusal(f"{self.path}: {name} is {field.lost_precision}, which leaves too little precision")
+        joined_after_packing = re.search(r"ncrcat.*(ncpdq|pack)", str(self.attributes.get("history")), re.DOTALL)
+        if joined_after_packing and "packed" in (field.lost_precision or ""):
+            raise Refusal(
+                f"{self.path} was joined by ncrcat from packed files, which gives them all the scale of the first; "
+                "unpack them before joining"
+            )
 
-    def _load(self, variable: Any, index: Any = ...) -> np.ndarray:
-        try:
-            return np.asarray(variable[index])
-        except (OSError, RuntimeError) as error:
-            raise Refusal(f"{self.path} is damaged: {variable.name} cannot be read ({error})") from error
-
-    def _coordinate(self, name: str) -> np.ndarray:
-        values = self._load(self._variable(name)).astype(np.float64)
-        if not np.all(np.abs(values) <= _LARGEST_VALUE):
-            raise Refusal(f"{self.path}: {name} holds a fill value or NaN; the file may not have been finished")
-        return values
-
-    def _static(self, name: str) -> np.ndarray:
-        """A variable that is constant in time. Joining files with xarray gives it a time axis all the same."""
-        values = self._coordinate(name)
-        return values[0] if self._variable(name).dimensions[:1] == ("time",) else values
-
-    def _read_grid(self) -> None:
-        lat = self._static("lat")
-        self._rows = slice(None, None, -1 if lat[0] > lat[-1] else 1)
-        if "gw" in self:
-            area = self._static("gw")[self._rows]
-        else:
-            gaussian = GaussianGrid(lat.size, 1)
-            area = gaussian.weights
-            if not gaussian.has_latitudes(lat[self._rows]):
-                raise Refusal(f"{self.path} has no area weights (gw), and its latitudes are not Gaussian")
-        hyai, hybi, hyam, hybm = (self._static(name) for name in ("hyai", "hybi", "hyam", "hybm"))
-        if np.any(np.diff(hyai + hybi) <= 0) or np.any(np.diff(hyam + hybm) <= 0) or hyai.size != hyam.size + 1:
-            raise Refusal(f"{self.path}: the levels must be complete and run from the top down")
-        p0 = float(self._static("P0")) if "P0" in self else 1e5  # CAM has no other value
-        self.grid = HistoryGrid(lat[self._rows], self._static("lon"), area / area.sum(), hyai, hybi, hyam, hybm, p0)
-
-    def _read_times(self) -> None:
-        time = self._variable("time")
-        units, calendar = getattr(time, "units", ""), getattr(time, "calendar", "noleap")
-        if calendar.lower() not in ("noleap", "365_day"):
-            raise Refusal(f"{self.path} uses the {calendar} calendar; CAM's noleap calendar is needed")
-        try:
-            origin, one = cftime.date2num(cftime.num2date([0, 1], units, "noleap"), _DAYS, "noleap")
-        except ValueError as error:
-            raise Refusal(f"{self.path}: time has units of {units!r}, not such as {_DAYS!r}") from error
-        unit = round(float(one - origin) * 86400) / 86400
-        self.days = origin + unit * np.atleast_1d(self._coordinate("time"))
-        self.bounds = origin + unit * self._coordinate("time_bnds") if "time_bnds" in self else None
-        self.steps = np.atleast_1d(self._coordinate("nsteph")).astype(np.int64) if "nsteph" in self else None
-        self.step_seconds = float(self._static("mdt")) if "mdt" in self else None
-
-    def _require_whole(self) -> None:
-        """netCDF-3 reads zeros past the end of a truncated file, so compare its size with what the header promises."""
-        if self.dataset.data_model.startswith("NETCDF3"):
-            size, promised = self.path.stat().st_size, _classic_size(self.dataset)
-            if size < promised:
-                raise Refusal(f"{self.path} is truncated: it has {size} bytes of at least {promised}")
-
-
-def _classic_size(dataset: Any) -> int:
-    """The least size of a netCDF-3 file with these contents, from the grammar in its format specification."""
-
-    def padded(size: int) -> int:
-        return -(-size // 4) * 4
-
-    def attributes(owner: Any) -> int:
-        total = 8
-        for key in owner.ncattrs():
-            value = owner.getncattr(key)
-            total += 12 + padded(len(key)) + padded(len(value) if isinstance(value, str) else np.asarray(value).nbytes)
-        return total
-
-    lengths = {name: len(dimension) for name, dimension in dataset.dimensions.items()}
-    offset = 4 if dataset.data_model == "NETCDF3_CLASSIC" else 8
-    size = 24 + attributes(dataset) + sum(8 + padded(len(name)) for name in lengths)
-    for name, variable in dataset.variables.items():
-        dimensions = variable.dimensions
-        size += 16 + offset + padded(len(name)) + 4 * len(dimensions) + attributes(variable)
-        size += math.prod(lengths[dimension] for dimension in dimensions) * variable.dtype.itemsize
-    return size
+    def require_magnitude(self, name: str, values: np.ndarray) -> None:
+        """Refuse a record that is in other units whatever its label says, but not one of a run that is blowing up."""
+        if name in QUANTITIES:
+            units, (low, high) = QUANTITIES[name]
+            too_low, too_high = np.mean(values < low) > 0.75, units != "K" and np.mean(values > high) > 0.25
+            if too_low or too_high:
+                raise Refusal(f"{self.path}: {name} has a mean of {values.mean():g}, so it is not in {units}")

@@ -15,7 +15,6 @@ from nn_tools.history import HistoryGrid
 from nn_tools.samples import ALL_TIMES, Columns, History, Record, Window
 
 _TENDENCIES = {"DT": ("heating", "K/s"), "DQ": ("moistening", "kg/kg/s")}
-_LOWER_LEVELS = slice(12, None)  # levels 13 to 30, from about 200 hPa down, which the paper scores
 _BUNDLES_PER_PASS = 64  # bounds the memory for weights
 
 
@@ -142,7 +141,7 @@ class _Group:
 
         For a latitude, that is the mean of each level at that latitude.
         """
-        weights, squares = self._weights, errors.second[tendency]
+        weights, squares, lower = self._weights, errors.second[tendency], self._source.grid.is_lower
         first, second = self._truth.first[tendency], self._truth.second[tendency]
         level_variation = second.sum(axis=1) - first.sum(axis=1) ** 2 / weights.sum(axis=1)
         latitude_variation = (second - first**2 / weights).sum(axis=0)
@@ -153,7 +152,7 @@ class _Group:
         with np.errstate(all="ignore"):
             scores = {
                 "rmse": np.sqrt(squares.sum() / weights.sum()),
-                "rmse_lower": np.sqrt(squares[_LOWER_LEVELS].sum() / weights[_LOWER_LEVELS].sum()),
+                "rmse_lower": np.sqrt(squares[lower].sum() / weights[lower].sum()),
                 "bias": errors.first[tendency].sum() / weights.sum(),
                 "r2": r2(squares.sum(), level_variation.sum(), second.sum()),
                 "rmse_by_level": np.sqrt(squares.sum(axis=1) / weights.sum(axis=1)),

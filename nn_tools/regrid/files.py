@@ -36,7 +36,7 @@ def regrid_file(source: Path, target: Path, nlat: int, nlon: int) -> None:
     with HistoryFile(source, timed=False) as file, published(Path(target)) as scratch:
         old = file.dataset
         remap = Remap(GaussianGrid.from_coordinates(old["lat"][:], old["lon"][:], source), GaussianGrid(nlat, nlon))
-        data_model = "NETCDF3_64BIT_OFFSET" if old.data_model == "NETCDF3_CLASSIC" else old.data_model
+        data_model: Any = "NETCDF3_64BIT_OFFSET" if old.data_model == "NETCDF3_CLASSIC" else old.data_model
         with netCDF4.Dataset(scratch, "w", format=data_model) as new:
             _define(old, new, remap)
             replaced = _grid_variables(old, remap)

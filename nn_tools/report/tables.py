@@ -12,7 +12,7 @@ import xarray as xr
 from hybridcam.constants import CLIMATES
 from hybridcam.files import published
 from nn_tools.coupled.coupler_statistics import COUPLER_FIELDS
-from nn_tools.coupled.scores import ERRORS
+from nn_tools.coupled.mean_states import ERRORS
 from nn_tools.report import statistics
 from nn_tools.report.csv_files import Table, columns_of, write_csv
 from nn_tools.report.statistics import number

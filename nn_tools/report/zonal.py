@@ -7,8 +7,7 @@ import numpy as np
 
 from hybridcam.errors import Refusal
 from nn_tools.coupled import ZonalMean, zonal_mean
-from nn_tools.coupled.mean_states import Period
-from nn_tools.history import HistoryGrid
+from nn_tools.history import HistoryGrid, Period
 from nn_tools.report.statistics import best_networks
 from nn_tools.results import NetworkResult, Study
 

@@ -53,6 +53,7 @@ def write_history():
                 file.createVariable(name, "f4", ("time", "lev", "lat", "lon"))[:] = function(*points) + 0 * points[0]
             surface = [points[axis][:, 0] for axis in (0, 2, 3)]
             file.createVariable(names[2], "f4", ("time", "lat", "lon"))[:] = pressure(*surface) + 0 * surface[0]
+            file[names[0]].long_name = "Temperature"
             for name in () if snapshots else names:
                 file[name].cell_method = "time: mean"
         return path

@@ -91,7 +91,7 @@ def test_regridded_history_scores_nothing_against_its_source(call, write_history
     source = write_history(Path("fine"), range(5), lambda day, sigma, lat, lon: 250 + day + lat / 9 + lon / 90)
     call("regrid", source, "--grid", "4X8", "--out", Path("coarse", source.name))
     printed = call("score", "coarse", "--reference", "fine")
-    assert re.search(r"^temperature, K +0\.000 +2\.000$", printed, re.MULTILINE)
+    assert re.search(r"^temperature, K +0\.000 +-$", printed, re.MULTILINE)
     assert "compared on 4x8" in printed
 
 

@@ -7,7 +7,9 @@ from pytest import approx
 
 from hybridcam.errors import Refusal
 from nn_tools.coupled import score_run, zonal_mean
-from nn_tools.coupled.mean_states import find_tape, read_climate
+from nn_tools.coupled.columns import Columns
+from nn_tools.coupled.mean_states import read_climate
+from nn_tools.history import Run
 from nn_tools.results import CoupledScore
 
 MONTHS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
@@ -72,7 +74,7 @@ def test_a_dozen_steps_are_compared_with_the_same_steps(write_history, run, refe
     write_history(run, np.arange(0, 13, 6) / 48, lambda day, *_: 250.5 + 8 * day)
     score = score_run(run, reference)
     assert (score.temperature, score.window) == (approx(0.5), "one window of 0.25 days")
-    assert score.floor_temperature == approx(np.mean([4, 4 / 3, 4 / 3, 4]))  # each quarter day against the rest
+    assert score.floor_temperature is None
 
 
 def test_the_noise_floor_shifts_the_reference_by_21_and_31_days(write_history, reference):
@@ -86,9 +88,9 @@ def test_a_short_reference_lends_its_mean_and_says_so(write_history, run, refere
     write_history(reference, range(21), warming)
     write_history(run, MONTHS[:4])
     score = score_run(run, reference, spinup_days=10)
-    assert (score.temperature, score.floor_temperature) == approx((1.5, 0.5), rel=1e-4)
+    assert (score.temperature, score.floor_temperature) == approx((1.5, None), rel=1e-4)
     assert "mean over 10 days" in score.compared_with
-    assert "half" in score.floor_method
+    assert "too short" in score.floor_method
 
 
 def test_one_reference_record_has_no_floor(write_history, reference):
@@ -117,7 +119,7 @@ def test_records_written_twice_after_a_restart_count_once(write_history, run, re
 
 def test_a_tape_of_every_step_is_held_as_daily_means(write_history, run):
     write_history(run, np.arange(8 * 48 + 1) / 48, warming, shape=(4, 8))
-    climate = read_climate(find_tape(run), 8)
+    climate = read_climate(Run(run).state_tape(), Columns((0, 180)))
     assert climate.end.size <= 4 * 48 + 5
     assert climate.mean((6, 8)).temperature == approx(250.7, abs=1e-3)
 
