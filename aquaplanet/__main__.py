@@ -13,7 +13,7 @@ from hybridcam.errors import Refusal
 _REFUSED, _FAILED = 2, 1
 
 
-def _run(folder: Path, stop_after: int | None) -> None:
+def _run(folder: Path, stop_after: int | None, replay: bool) -> None:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
         signal.signal(number, lambda received, frame: signals.append(received))
@@ -30,7 +30,7 @@ def _run(folder: Path, stop_after: int | None) -> None:
         return
     try:
         with FileLock(folder / ".atm.lock", timeout=0):
-            plan = read_plan(folder)
+            plan = read_plan(folder, ranks.size, replay)
             from aquaplanet.run import Run, has_crashed
 
             if has_crashed(plan):
@@ -48,7 +48,8 @@ def _run(folder: Path, stop_after: int | None) -> None:
 @click.option("--check", is_flag=True, help="Check the namelist, initial file and networks, and write nothing.")
 @click.option("--stop-after", type=click.IntRange(0), metavar="STEPS", help="Stop after this many more steps.")
 @click.option("--export", type=Path, metavar="FILE", help="Only write the checkpoint's state as an initial file.")
-def main(check: bool, stop_after: int | None, export: Path | None) -> None:
+@click.option("--replay", is_flag=True, hidden=True)
+def main(check: bool, stop_after: int | None, export: Path | None, replay: bool) -> None:
     """Run or resume the case that ./atm_in describes."""
     if check + (stop_after is not None) + (export is not None) > 1:
         raise click.UsageError("Give only one of --check, --stop-after and --export.")
@@ -62,7 +63,7 @@ def main(check: bool, stop_after: int | None, export: Path | None) -> None:
             if export:
                 plan.export_state(export)
         else:
-            _run(Path(), stop_after)
+            _run(Path(), stop_after, replay)
     except Refusal as refusal:
         print(refusal, file=sys.stderr)
         sys.exit(_REFUSED)

@@ -8,6 +8,7 @@ from typing import Any
 from aquaplanet.dynamics.state import STATE_NAMES, Atmosphere
 from aquaplanet.forcing import Sea
 from aquaplanet.grid import Grid
+from aquaplanet.idle_settings import refuse_idle_settings
 from aquaplanet.physics import REGIONS
 from aquaplanet.physics.region import Region
 from aquaplanet.settings import Settings, read_settings
@@ -46,7 +47,8 @@ class Plan:
         layout.create(target, state, self.resume_step, self.resume_step)
 
 
-def read_plan(folder: Path) -> Plan:
+def read_plan(folder: Path, ranks: int = 1, replay: bool = False) -> Plan:
+    """A `replay` starts again what has run before, whatever idle settings that had."""
     settings = read_settings(folder / "atm_in")
     try:
         tapes = tapes_of(settings)
@@ -56,15 +58,18 @@ def read_plan(folder: Path) -> Plan:
     checkpoint = Checkpoint(folder / f"{settings.caseid}.cam2.r.npz", identity(settings, folder))
 
     step, atmosphere = None, None
-    if checkpoint.path.exists():
+    history = min(folder.glob(f"{glob.escape(settings.caseid)}.cam2.h[0-9].*.nc"), default=None)
+    if checkpoint.path.exists() and (history or checkpoint.header()["step"]):  # or else the run has done nothing yet
         step, groups = checkpoint.read(only="atmosphere")
         atmosphere = Atmosphere(**groups["atmosphere"])
         if step > settings.steps:
             raise Refusal(f"nelapse={settings.nelapse} ends the run at step {settings.steps}, but it has done {step}")
-    elif history := sorted(folder.glob(f"{glob.escape(settings.caseid)}.cam2.h[0-9].*.nc")):
-        raise Refusal(f"a new run would overwrite {history[0]}, and there is no {checkpoint.path.name} to resume from")
-    elif settings.ncdata:
-        atmosphere = read_initial(folder / settings.ncdata)
+    elif history:
+        raise Refusal(f"a new run would overwrite {history}, and there is no {checkpoint.path.name} to resume from")
+    else:
+        if not replay:
+            refuse_idle_settings(folder / "atm_in", settings, ranks)
+        atmosphere = read_initial(folder / settings.ncdata) if settings.ncdata else None
     grid = _grid(settings, atmosphere)
     for tape in tapes:
         if grid.nlon % tape.longitude_stride:

@@ -38,7 +38,10 @@ def _starting_atmosphere(plan: Plan) -> Atmosphere:
         atmosphere = analytic_start(plan.grid, plan.sea.temperature(0), settings.pertseed)
     if plan.resume_step is None and settings.pertlim:
         noise = np.random.default_rng(settings.pertseed).uniform(-1, 1, plan.grid.shape)
-        atmosphere.temperature *= 1 + settings.pertlim * noise
+        if settings.pertlim < np.finfo(np.float32).eps:  # it would be rounded away, so the last bit changes
+            atmosphere.temperature[:] = np.nextafter(atmosphere.temperature, np.copysign(np.inf, noise, dtype="f4"))
+        else:
+            atmosphere.temperature *= 1 + settings.pertlim * noise
     return atmosphere
 
 

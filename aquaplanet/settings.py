@@ -16,8 +16,8 @@ from hybridcam.constants import SECONDS_PER_DAY, Physics
 from hybridcam.errors import Refusal
 from hybridcam.namelist import GROUP, read_groups
 from hybridcam.settings import lower_case, read_settings_text
+from hybridcam.tapes import UPPER, HistorySettings, Texts
 
-TAPES = 6
 MAX_NAMELIST_BYTES = 65536
 _SPCAM3_ONLY = re.compile(
     r"absems_data|aeroptics|bndtv(?!s$)\w+|\w+_emis|oxid|soil_erod|rest_pfile|nstepnn|inputlength|outputlength"
@@ -39,33 +39,12 @@ def _file_name(text: str) -> str:
     return text
 
 
-def _per_tape(first: Any, others: Any) -> BeforeValidator:
-    """A namelist array with one value for each tape; the values that it leaves out take their defaults."""
-
-    def fill(given: Any) -> tuple[Any, ...]:
-        values = given if isinstance(given, list) else [given]
-        if len(values) > TAPES:
-            raise ValueError(f"there are only {TAPES} tapes")
-        values = values + [None] * (TAPES - len(values))
-        return tuple((others if tape else first) if value is None else value for tape, value in enumerate(values))
-
-    return BeforeValidator(fill)
-
-
-def _texts(given: Any) -> tuple[Any, ...]:
-    return tuple(text for text in (given if isinstance(given, list) else [given]) if text not in (None, ""))
-
-
 _LOWER = BeforeValidator(lower_case)
-_UPPER = BeforeValidator(lambda text: text.upper() if isinstance(text, str) else text)
 Date = Annotated[int, Field(ge=101, le=99991231), AfterValidator(_real_date)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
-Count = Annotated[int, Field(ge=1)]
-Statistic = Annotated[Literal["A", "I", "X", "M"], _UPPER]
 SstPattern = Literal["andkua", "control", "peaked", "flat", "qobs", "control5n", "1keq", "3keq", "3kw1", "uniform"]
 
 
-class Settings(CloudModelSettings):
+class Settings(CloudModelSettings, HistorySettings):
     """One attribute for each key of &camexp; docs/host.md explains them."""
 
     caseid: Annotated[str, AfterValidator(_file_name)] = "case"
@@ -100,22 +79,7 @@ class Settings(CloudModelSettings):
     f11vmr: float = CONTROL["f11vmr"]
     f12vmr: float = CONTROL["f12vmr"]
 
-    empty_htapes: bool = False
-    inithist: Annotated[Literal["NONE", "DAILY", "MONTHLY", "YEARLY", "ENDOFRUN"], _UPPER] = "NONE"
-    fincl1: Texts = ()
-    fincl2: Texts = ()
-    fincl3: Texts = ()
-    fincl4: Texts = ()
-    fincl5: Texts = ()
-    fincl6: Texts = ()
-    fexcl1: Texts = ()
-    nhtfrq: Annotated[tuple[int, ...], _per_tape(0, -24)] = Field(None, validate_default=True)
-    mfilt: Annotated[tuple[Count, ...], _per_tape(1, 30)] = Field(None, validate_default=True)
-    ndens: Annotated[tuple[Literal[1, 2], ...], _per_tape(2, 2)] = Field(None, validate_default=True)
-    avgflag_pertape: Annotated[tuple[Statistic, ...], _per_tape("A", "A")] = Field(None, validate_default=True)
-    hist_lon_stride: Annotated[tuple[Count, ...], _per_tape(1, 1)] = Field(None, validate_default=True)
-    hist_first_step: Annotated[tuple[Count, ...], _per_tape(1, 1)] = Field(None, validate_default=True)
-    hist_last_step: Annotated[tuple[int, ...], _per_tape(0, 0)] = Field(None, validate_default=True)
+    inithist: Annotated[Literal["NONE", "DAILY", "MONTHLY", "YEARLY", "ENDOFRUN"], UPPER] = "NONE"
 
     # SPCAM3 needs these, and they say what this host does anyway.
     iyear_ad: int = 1950

@@ -11,12 +11,13 @@ from case_scripts.hosts import host_of
 from case_scripts.hosts.base import Host
 from case_scripts.namelist import merged, read_overrides, sst_file_in, template
 from case_scripts.settings import CaseSettings
+from case_scripts.tapes import with_tapes
 from hybridcam.climates import CONTROL, SST_OFFSET, named_forcing
 from hybridcam.errors import Refusal
 from hybridcam.files import write_text
 from hybridcam.locks import is_locked, locked
-from hybridcam.namelist import GROUP, Namelist
-from hybridcam.settings import read_toml
+from hybridcam.namelist import GROUP, Namelist, refuse_repeats
+from hybridcam.settings import read_settings_text, read_toml
 
 State = Literal["created", "running", "stopped", "completed", "crashed", "failed"]
 
@@ -71,8 +72,8 @@ class Case:
         """The file that bndtvs names, from the case folder."""
         return sst_file_in(self.overrides()) if self.settings.host == "builtin" else None
 
-    def generated_namelist(self) -> Namelist:
-        """From this release's templates. A run that has begun keeps its own: see `cases.manifest.namelist_of`."""
+    def layered_namelist(self) -> Namelist:
+        """The templates, the climate, the settings and user_nl_cam, merged with nothing checked."""
         settings = self.settings
         names = ("common", settings.host, f"history_{settings.physics}")
         climate = {key: CONTROL[key] for key in (SST_OFFSET, "perpetual_run", "perpetual_ymd")}
@@ -83,6 +84,14 @@ class Case:
         if sea := self.sst_file():
             overrides[GROUP]["bndtvs"] = self.host.from_run_folder(sea)
         return merged([*map(template, names), {GROUP: climate}, own, self.host.namelist(), overrides])
+
+    def generated_namelist(self) -> Namelist:
+        """That of a new run. One that has begun keeps its own: see `cases.manifest.namelist_of`."""
+        namelist, overrides, lines = self.layered_namelist(), self.overrides(), self.folder / "user_nl_cam"
+        refuse_repeats(read_settings_text(lines), lines)
+        means = template(f"history_{self.settings.physics}")[GROUP]["fincl1"]
+        namelist[GROUP] = with_tapes(namelist[GROUP], means, overrides.get(GROUP, {}), self.settings)
+        return merged([self.host.adapted(namelist, overrides)])
 
     def history(self, tape: int) -> list[Path]:
         return sorted((self.folder / "run").glob(f"{self.settings.name}.cam2.h{tape}.*.nc"))

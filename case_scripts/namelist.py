@@ -5,20 +5,18 @@ import shlex
 from collections.abc import Iterable
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import f90nml
 
 import namelists
 from hybridcam.errors import Refusal
 from hybridcam.files import write_text
-from hybridcam.namelist import GROUP, Namelist, read_groups
+from hybridcam.namelist import GROUP, Namelist, as_list, read_groups, repeats
 from hybridcam.settings import read_settings_text
+from hybridcam.tapes import PER_TAPE
 
 TEMPLATES = Path(namelists.__file__).parent
 
-# One value for each history tape: giving the first tape's leaves the others as they are.
-PER_TAPE = {"nhtfrq", "mfilt", "ndens", "avgflag_pertape", "hist_lon_stride"}
 # Keys that follow from case.toml, and the option that sets each.
 RESERVED = {
     "caseid": "the case's name",
@@ -79,12 +77,8 @@ def override_line(setting: str) -> str:
     return f"{key.lower()} = {', '.join(values)}"
 
 
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def merged(layers: Iterable[Namelist]) -> Namelist:
-    """Later layers win. A value of None removes its key."""
+    """Later layers win, for the keys with a value for each tape only where they reach. None removes a key."""
     result: Namelist = {}
     for layer in layers:
         for name, values in layer.items():
@@ -115,6 +109,17 @@ def overrides_text(overrides: Namelist) -> str:
     """As bare lines, to which more can be added, unless there are other groups."""
     text = namelist_text(overrides)
     return "".join(line.strip() + "\n" for line in text.split("\n")[1:-2]) if list(overrides) == [GROUP] else text
+
+
+def later_lines_win(text: str) -> str:
+    """Generated lines and those that override them, with each key once."""
+    overrides = parse_overrides(text, "user_nl_cam")
+    settled = {
+        key: merged({GROUP: {key: value}} for value in values)[GROUP][key]
+        for key, values in repeats(text, "user_nl_cam").items()
+        if key in overrides.get(GROUP, {})
+    }
+    return overrides_text(overrides | {GROUP: overrides[GROUP] | settled}) if settled else text
 
 
 def write_namelist(path: Path, namelist: Namelist) -> None:

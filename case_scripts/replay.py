@@ -13,10 +13,11 @@ from typing import Any
 from case_scripts.case import Case
 from case_scripts.cases.manifest import namelist_of
 from case_scripts.hosts.builtin import PROGRAM
-from case_scripts.namelist import PER_TAPE, write_namelist
+from case_scripts.namelist import write_namelist
 from case_scripts.processes import end_with_parent
 from hybridcam.errors import Refusal
 from hybridcam.namelist import GROUP
+from hybridcam.tapes import PER_TAPE
 from nn_tools.diagnosis.crash import LEAD_UP_FIELDS, Crash
 
 _OUTPUT_KEYS = ("fincl", "fexcl", "hist_", "inithist", *PER_TAPE)
@@ -58,10 +59,17 @@ def _replay(
         "mfilt": steps,
         "hist_first_step": max(1, crash["step"] - steps),
     }
+    if sea := case.sst_file():
+        keys["bndtvs"] = str(case.folder / sea)
     write_namelist(folder / "atm_in", {GROUP: keys})
     status, ends_with_us = folder / "status.json", partial(end_with_parent, os.getpid())
     with subprocess.Popen(
-        PROGRAM, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=ends_with_us
+        [*PROGRAM, "--replay"],
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=ends_with_us,
     ) as host:
         while host.returncode is None:
             with suppress(subprocess.TimeoutExpired):

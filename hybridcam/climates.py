@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from hybridcam.errors import Refusal
+
 type Forcing = dict[str, Any]  # by lower-case namelist key
 
 SST_OFFSET = "aqua_uniform_sst_degc"
@@ -34,3 +36,9 @@ def named_forcing(name: str) -> Forcing | None:
 def forcing_in(keys: Mapping[str, Any]) -> Forcing:
     """The forcing keys among some namelist keys."""
     return {key: value for key, value in keys.items() if key in CONTROL}
+
+
+def refuse_idle_forcing(keys: Mapping[str, Any]) -> None:
+    forcing = CONTROL | forcing_in(keys)
+    if not forcing["perpetual_run"] and forcing["perpetual_ymd"] != CONTROL["perpetual_ymd"]:
+        raise Refusal("perpetual_ymd has no effect with perpetual_run=.false.; a run with seasons starts at start_ymd")

@@ -51,3 +51,13 @@ class Clock:
         date = self.date(step)
         is_last_day = {"DAILY": True, "MONTHLY": date.day == 1, "YEARLY": date.day == date.month == 1}
         return is_last_day.get(period, False) and second_of_day(date) == 0
+
+    def periods(self, period: str, after: int, last: int) -> int:
+        """How many 6-HOURLY, DAILY, MONTHLY or YEARLY periods end after one step and by another."""
+
+        def count(date: DatetimeNoLeap) -> int:
+            days, months = 365 * date.year + date.dayofyr, 12 * date.year + date.month
+            counts = {"6-HOURLY": 4 * days + date.hour // 6, "DAILY": days, "MONTHLY": months, "YEARLY": date.year}
+            return int(counts.get(period, 0))
+
+        return count(self.date(last)) - count(self.date(after))

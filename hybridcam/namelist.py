@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 import warnings
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import f90nml
@@ -45,6 +46,39 @@ def read_groups(text: str, source: object, *, may_repeat: bool = True) -> Nameli
             line = code.count("\n", 0, setting.start()) + 1
             raise Refusal(f"{source}, line {line}: {setting[1]} cannot be read; check the value before it")
     return groups
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def repeats(text: str, source: object) -> dict[str, list[Any]]:
+    """Each key of a valid namelist of which a later setting overrides an earlier one, with all their values."""
+    code = re.sub(_QUOTED_OR_COMMENT, lambda match: " " * len(match[0]), text)
+    marks = list(re.finditer(rf"\b{_SETTING}|[/&]|\Z", code))
+    settings: dict[str, list[str]] = {}
+    for mark, following in pairwise(marks):
+        if mark[1]:
+            settings.setdefault(mark[1].lower(), []).append(text[mark.start() : following.start()].strip())
+    found = {}
+    for key, typed in settings.items():
+        if len(distinct := set(typed)) > MAX_VALUES:
+            raise Refusal(f"{source}: {key} is given more than {MAX_VALUES} times")
+        if len(distinct) > 1:
+            values = {setting: read_groups(setting, source)[GROUP].get(key) for setting in distinct}
+            places = zip_longest(*map(as_list, values.values()))
+            if any(value not in (None, first) for first, *others in map(_given, places) for value in others):
+                found[key] = [values[setting] for setting in typed]
+    return found
+
+
+def _given(values: tuple[Any, ...]) -> list[Any]:
+    return [value for value in values if value is not None] or [None]
+
+
+def refuse_repeats(text: str, source: object) -> None:
+    for key in repeats(text, source):
+        raise Refusal(f"{source}: {key} is given twice, with different values; keep one, and put a list in one setting")
 
 
 def _plain(match: re.Match[str]) -> str:

@@ -3,7 +3,8 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from aquaplanet.settings import Settings
 from cam_mods.bundle_files import members, network_digest
 from hybridcam.errors import Refusal
 from hybridcam.files import file_digest, published
-from hybridcam.formats import Format, changes
+from hybridcam.formats import Format, Record, changes
 
 FORMAT = Format("restart")
 _MAY_CHANGE = {"nelapse", "inithist", "checkpoint_seconds"}
@@ -55,19 +56,27 @@ class Checkpoint:
             np.savez(scratch, allow_pickle=False, header=np.array(header), **arrays)
             _sync(scratch)
 
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Record, Any]]:
+        try:
+            with np.load(self.path) as archive:
+                yield FORMAT.upgraded(json.loads(str(archive["header"])), self.path), archive
+        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
+            raise Refusal(f"{self.path} is damaged, or is not a restart file of this host") from None
+
+    def header(self) -> Record:
+        with self._opened() as (header, _):
+            return header
+
     def read(self, only: str = "") -> tuple[int, Groups]:
         """The step, and all groups or `only` one. Refuses a file made with other settings."""
         groups: Groups = {}
-        try:
-            with np.load(self.path) as archive:
-                header = FORMAT.upgraded(json.loads(str(archive["header"])), self.path)
-                self._check(header)
-                for key in archive.files:
-                    group, _, name = key.partition("/")
-                    if name and only in ("", group):
-                        groups.setdefault(group, {})[name] = archive[key]
-        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
-            raise Refusal(f"{self.path} is damaged, or is not a restart file of this host") from None
+        with self._opened() as (header, archive):
+            self._check(header)
+            for key in archive.files:
+                group, _, name = key.partition("/")
+                if name and only in ("", group):
+                    groups.setdefault(group, {})[name] = archive[key]
         return header["step"], groups
 
     def _check(self, header: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from aquaplanet.fields import Field
 from aquaplanet.physics import REGIONS, region, surface_exchange
 from aquaplanet.settings import Settings, nearest
 from hybridcam.errors import Refusal
+from hybridcam.tapes import TAPES
 
 _SHARED = region.OUTPUTS | forcing.OUTPUTS | state.OUTPUTS | surface_exchange.OUTPUTS
 FIELDS: dict[str, dict[str, Field]] = {name: _SHARED | kind.OUTPUTS for name, kind in REGIONS.items()}
@@ -29,8 +30,8 @@ class TapeSettings:
 def tapes_of(settings: Settings) -> list[TapeSettings]:
     """The tapes that hold any field."""
     tapes = []
-    for number, frequency in enumerate(settings.nhtfrq):
-        interval = frequency if frequency >= 0 else -frequency * 3600 // settings.dtime
+    for number in range(TAPES):
+        interval = settings.interval(number, settings.dtime)
         first, last = settings.hist_first_step[number], settings.hist_last_step[number]
         if last and last < first:
             raise Refusal(f"hist_last_step({number + 1})={last} lies before hist_first_step={first}")
@@ -42,22 +43,18 @@ def tapes_of(settings: Settings) -> list[TapeSettings]:
 
 
 def _statistics(settings: Settings, number: int, interval: int) -> dict[str, str]:
-    usual, key = settings.avgflag_pertape[number], f"fincl{number + 1}"
-    statistics: dict[str, str] = {}
-    if number == 0:
-        excluded = [_field_name(settings, "fexcl1", name) for name in settings.fexcl1]
-        defaults = () if settings.empty_htapes else (*_DEFAULT_FIELDS, *REGIONS[settings.physics].DEFAULT_OUTPUTS)
+    usual, statistics = settings.avgflag_pertape[number], dict[str, str]()
+    excluded = [_field_name(settings, f"fexcl{number + 1}", name) for name in settings.excluded(number)]
+    if number == 0 and not settings.empty_htapes:
+        defaults = (*_DEFAULT_FIELDS, *REGIONS[settings.physics].DEFAULT_OUTPUTS)
         statistics = {name: usual for name in defaults if name not in excluded}
-    for entry in getattr(settings, key):
-        name, _, statistic = entry.upper().partition(":")
-        if statistic.strip() not in ("", "A", "I", "X", "M"):
-            raise Refusal(f"{key}: in {entry!r} the letter after the colon must be A, I, X or M")
-        statistics[_field_name(settings, key, name)] = statistic.strip() or usual
+    for name, statistic in settings.included(number):
+        statistics[_field_name(settings, f"fincl{number + 1}", name)] = statistic or usual
     return dict.fromkeys(statistics, "I") if interval == 1 else statistics
 
 
-def _field_name(settings: Settings, key: str, text: str) -> str:
-    name, fields = text.strip().upper(), FIELDS[settings.physics]
+def _field_name(settings: Settings, key: str, name: str) -> str:
+    fields = FIELDS[settings.physics]
     if name in fields:
         return name
     if any(name in known for known in FIELDS.values()):

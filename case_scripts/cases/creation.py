@@ -11,23 +11,32 @@ from typing import Any
 
 from cam_mods.bundle_files import members
 from case_scripts.case import Case
+from case_scripts.cases.disk import require_room
 from case_scripts.cases.runner import check
 from case_scripts.cases.starts import nearest_shipped, place_initial
-from case_scripts.namelist import as_list, merged, override_line, overrides_text, parse_overrides, sst_file_in
+from case_scripts.namelist import (
+    later_lines_win,
+    merged,
+    override_line,
+    overrides_text,
+    parse_overrides,
+    sst_file_in,
+)
 from case_scripts.schedulers.scripts import write_case_scripts
 from case_scripts.settings import CaseSettings
+from case_scripts.tapes import SHORTEST_MONTHLY_DAYS
 from hybridcam.climates import SST_OFFSET, named_forcing
 from hybridcam.constants import STEPS_PER_DAY
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant, write_text
-from hybridcam.namelist import GROUP
+from hybridcam.namelist import GROUP, refuse_repeats
 from hybridcam.settings import read_settings_text, validated
 
 USER_NL_HEADER = """\
 ! Namelist overrides, one `key = value` a line, for example:  co2vmr = 7.1e-4
 ! They go over the generated values when the case is built or run. run/atm_in shows the result.
 """
-SHORTEST_MONTHLY_RUN = 59 * STEPS_PER_DAY  # January and February
+SHORTEST_MONTHLY_RUN = SHORTEST_MONTHLY_DAYS * STEPS_PER_DAY
 SST_COPY = "inputs/sst.nc"
 BUNDLE_FILES = ("*.txt", "*.nml", "*.json")
 
@@ -43,27 +52,27 @@ def default_initial(climate: str) -> Path:
 
 
 def steps_in(days: float, overrides: str) -> int:
-    step = parse_overrides(overrides, "--set")[GROUP].get("dtime", 86400 // STEPS_PER_DAY)
+    step = parse_overrides(overrides, "--set").get(GROUP, {}).get("dtime", 86400 // STEPS_PER_DAY)
     if not isinstance(step, int | float) or step <= 0:
         raise Refusal(f"--set: dtime must be a positive number of seconds, not {step!r}")
-    return round(days * 86400 / step)
+    steps = days * 86400 / step
+    if not (steps >= 0.99 and abs(steps - round(steps)) <= 0.01):
+        raise Refusal(
+            f"--days {days:g} is {steps:g} steps of {step} s, not a whole number; give other days, or --steps"
+        )
+    return round(steps)
 
 
 def override_text(settings: Sequence[str]) -> str:
     """The lines of user_nl_cam for some --set options."""
     text = "".join(override_line(setting) + "\n" for setting in settings)
     parse_overrides(text, "--set")
+    refuse_repeats(text, "--set")
     return text
 
 
-def with_short_means(overrides: str, steps: int) -> str:
-    """Only complete means are written, so a short run gets an interval that fits in it."""
-    if (
-        steps >= SHORTEST_MONTHLY_RUN
-        or as_list(parse_overrides(overrides, "--set")[GROUP].get("nhtfrq"))[0] is not None
-    ):
-        return overrides
-    return f"nhtfrq(1) = {-24 if steps >= STEPS_PER_DAY else 1}  ! the run is too short for longer means\n{overrides}"
+def _with_header(overrides: str) -> str:
+    return USER_NL_HEADER + overrides.removeprefix(USER_NL_HEADER)
 
 
 def _with_sst_at(overrides: str, path: str) -> str:
@@ -81,7 +90,7 @@ def _copy_sst(case: Case, origin: Path) -> Path | None:
     with published(case.folder / SST_COPY) as scratch:
         shutil.copyfile(source, scratch)
     if given != SST_COPY:
-        write_text(lines, USER_NL_HEADER + _with_sst_at(read_settings_text(lines), SST_COPY))
+        write_text(lines, _with_header(_with_sst_at(read_settings_text(lines), SST_COPY)))
     return source
 
 
@@ -105,7 +114,7 @@ def _new_case(folder: Path, settings: CaseSettings, overrides: str) -> Iterator[
         for name in ("SourceMods", "run"):
             (scratch / name).mkdir(parents=True)
         case.save_settings()
-        (scratch / "user_nl_cam").write_text(overrides, encoding="utf-8")
+        (scratch / "user_nl_cam").write_text(_with_header(later_lines_win(overrides)), encoding="utf-8")
         write_case_scripts(case)
         case.note("created", f"{settings.host} host, {settings.climate} climate, {settings.physics} physics")
         try:
@@ -120,6 +129,8 @@ def create(
     overrides: str = "",
     initial: Path | None = None,
     networks: Sequence[Path] = (),
+    *,
+    must_fit: bool = False,
 ) -> Case:
     """Make and check a case that holds copies of its inputs. `values` are those of case.toml.
 
@@ -129,13 +140,16 @@ def create(
     names = ["inputs/network"] if len(networks) == 1 else [f"inputs/network{n + 1}" for n in range(len(networks))]
     inputs = {"name": case_name(folder), "networks": names, "initial": "inputs/initial.nc" if initial else None}
     settings = validated(CaseSettings, values | inputs, folder)
-    with _new_case(folder, settings, USER_NL_HEADER + with_short_means(overrides, settings.steps)) as case:
+    with _new_case(folder, settings, overrides) as case:
+        case.host.check_size()
         for source, name in zip(networks, names, strict=True):
             copy_bundle(source, case.folder / name)
         sea = _copy_sst(case, Path())
-        if initial:
-            place_initial(initial, case.folder / "inputs" / "initial.nc", settings.shape)
         try:
+            if must_fit:
+                require_room(case)
+            if initial:
+                place_initial(initial, case.folder / "inputs" / "initial.nc", settings.shape)
             check(case)
         except Refusal as error:  # name the user's files, since our copies are about to go
             message = str(error)
@@ -159,7 +173,7 @@ def create_linked(
         "initial": os.path.relpath(initial, folder) if initial else None,
         "networks": [os.path.relpath(path, folder) for path in members(networks)],
     }
-    with _new_case(folder, validated(CaseSettings, values | inputs, folder), USER_NL_HEADER + overrides):
+    with _new_case(folder, validated(CaseSettings, values | inputs, folder), overrides):
         pass  # its run checks it
     return Case.open(folder)
 
@@ -171,8 +185,7 @@ def clone(source: Case, folder: Path) -> Case:
     initial = "inputs/initial.nc" if old.initial else None
     settings = old.model_copy(update={"name": case_name(folder), "networks": names, "initial": initial})
     source.overrides()
-    with _new_case(folder, settings, "") as case:
-        shutil.copyfile(source.folder / "user_nl_cam", case.folder / "user_nl_cam")
+    with _new_case(folder, settings, read_settings_text(source.folder / "user_nl_cam")) as case:
         if (source.folder / "SourceMods").is_dir():
             shutil.copytree(source.folder / "SourceMods", case.folder / "SourceMods", dirs_exist_ok=True)
         for path, name in zip(old.networks, names, strict=True):
@@ -181,6 +194,7 @@ def clone(source: Case, folder: Path) -> Case:
         if old.initial:
             place_initial(source.folder / old.initial, case.folder / "inputs" / "initial.nc", settings.shape)
         check(case)
+        require_room(case)
         case.note("cloned", f"from {source.folder}")
     return Case.open(folder)
 

@@ -9,8 +9,7 @@ from case_scripts.settings import CaseSettings
 from hybridcam.errors import Refusal
 from hybridcam.files import sha256
 from hybridcam.formats import Format, Record, changes
-from hybridcam.namelist import Namelist, read_groups
-from hybridcam.settings import read_settings_text
+from hybridcam.namelist import Namelist
 
 FORMAT = Format("manifest", (lambda record: record | {"atm_in": None},))  # 2 added atm_in
 FREE_SETTINGS = {"steps", "ranks", "launcher", "image", "spcam3"}
@@ -34,19 +33,19 @@ def _contents(case: Case) -> dict[str, dict[str, Any]]:
 
 def _recorded(case: Case) -> Record | None:
     """None until the run has begun."""
-    return FORMAT.read(case.folder / "manifest.json") if case.host.progress().steps_done else None
+    return FORMAT.read(case.folder / "manifest.json") if case.host.has_begun() else None
 
 
 def namelist_of(case: Case) -> Namelist:
     """A run that has begun keeps the namelist that it began with, whatever the templates of later releases say."""
-    generated, recorded, atm_in = case.generated_namelist(), _recorded(case), case.folder / "run" / "atm_in"
-    if recorded is None or not (recorded["atm_in"] or atm_in.exists()):
-        return generated
-    first = recorded["atm_in"] or read_groups(read_settings_text(atm_in), atm_in)
+    if (recorded := _recorded(case)) is None:
+        return case.generated_namelist()
+    layered = case.layered_namelist()
+    first = recorded["atm_in"] or case.host.first_namelist(layered)
     free = {*FREE_KEYS, *case.host.MOVABLE_KEYS, "nelapse"}
     return {
         name: {key: value for key, value in group.items() if key not in free}
-        | {key: value for key, value in generated.get(name, {}).items() if key in free}
+        | {key: value for key, value in layered.get(name, {}).items() if key in free}
         for name, group in first.items()
     }
 

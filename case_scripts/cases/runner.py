@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from case_scripts.case import Case, CaseStatus
+from case_scripts.cases.disk import require_room
 from case_scripts.cases.manifest import namelist_of, update_manifest
 from case_scripts.hosts.base import Launch
 from case_scripts.namelist import write_namelist
@@ -32,6 +33,8 @@ ABORT_NOTICE = re.compile(r"^.*(?:ENDRUN IS BEING CALLED|MPI_Abort|={20})", re.M
 
 def check(case: Case) -> Namelist:
     """Bring the manifest and run/atm_in up to date, and refuse whatever would stop the run."""
+    if not case.host.has_begun():
+        case.host.check_size()
     update_manifest(case)
     namelist = namelist_of(case)
     write_namelist(case.folder / "run" / "atm_in", namelist)
@@ -46,12 +49,14 @@ def build(case: Case) -> None:
         case.note("built")
 
 
-def extend(case: Case, steps: int) -> Case:
+def extend(case: Case, steps: int, *, must_fit: bool = False) -> Case:
     with case.lock():
         if case.host.progress().crash is not None:
             raise Refusal(f"{case.folder} has crashed, so it cannot be extended")
         values = case.settings.model_dump() | {"steps": case.settings.steps + steps}
         longer = Case(case.folder, validated(CaseSettings, values, case.folder))
+        if must_fit:
+            require_room(longer)
         longer.save_settings()
         longer.note("extended", f"to {longer.settings.steps} steps")
     return longer
@@ -114,7 +119,7 @@ def run(
     patience: float = 2,
 ) -> CaseStatus:
     """Build if need be, then start or resume. A crash is a result; a failure raises Refusal."""
-    ranks = ranks or case.settings.ranks
+    ranks = case.host.usable_ranks(ranks)
     with case.lock(patience) as lock, StopRequest() as stop:
         before = case.host.progress()
         if before.crash is None and before.steps_done < case.settings.steps:

@@ -1,7 +1,6 @@
 """create_case, and the commands that work on one case."""
 
 import json
-import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -109,12 +108,10 @@ def _length(days: float | None, steps: int | None, overrides: str, default_days:
         return steps
     if not days:
         raise click.UsageError("Give a number of --days or --steps.")
-    if math.isnan(days) or not steps_in(days, overrides):
-        raise click.UsageError(f"--days {days:g} does not make one step.")
     return steps_in(days, overrides)
 
 
-def _create(folder: Path, options: dict[str, Any]) -> tuple["Case", str]:
+def _create(folder: Path, options: dict[str, Any], must_fit: bool) -> tuple["Case", str]:
     """The case, and what it starts from."""
     from case_scripts.cases.creation import create, override_text
     from case_scripts.cases.starts import chosen_start
@@ -126,9 +123,15 @@ def _create(folder: Path, options: dict[str, Any]) -> tuple["Case", str]:
     values["spcam3"] = {key: absolute(options[key]) for key in ("cam_exe", "cam_build", "input_data")}
     values["spcam3"]["upstream_humidity"] = options["upstream_humidity"]
     with chosen_start(options["initial"], options["host"], options["climate"], overrides) as start:
-        made = create(folder, values, start.overrides + overrides, start.path, options["networks"])
+        made = create(folder, values, start.overrides + overrides, start.path, options["networks"], must_fit=must_fit)
     made.note("start", start.description)
     return made, start.description
+
+
+def _size(case: "Case") -> str:
+    from case_scripts.cases.disk import described, still_to_write
+
+    return f"It will write {described(still_to_write(case))}."
 
 
 @contextmanager
@@ -142,8 +145,9 @@ def _step_bar(case: "Case") -> Iterator[Callable[[int], None]]:
 @case_options
 def create_case(folder: Path, **options: Any) -> None:
     """Make the case folder DIR for one run, of 365 days unless told otherwise."""
-    made, start = _create(folder, options)
+    made, start = _create(folder, options, must_fit=True)
     click.echo(f"Created {folder}: {made.settings.steps} steps at {made.settings.grid}, from {start}.")
+    click.echo(_size(made))
     click.echo("Start it with `hybridcam case run DIR`, or with its case.submit.")
 
 
@@ -154,7 +158,7 @@ def namelist(out: Path | None, **options: Any) -> None:
     """Generate and check the namelist of a run."""
     from case_scripts.cases.creation import export_namelist
 
-    text = export_namelist(lambda folder: _create(folder, options)[0], out)
+    text = export_namelist(lambda folder: _create(folder, options, must_fit=False)[0], out)
     click.echo(f"Wrote {out / 'run' / 'atm_in'}; start the host in that folder." if out else text.rstrip())
 
 
@@ -269,8 +273,10 @@ def extend(folder: Path, days: float | None, steps: int | None) -> None:
     from hybridcam.settings import read_settings_text
 
     opened = _open(folder)
-    longer = runner.extend(opened, _length(days, steps, read_settings_text(opened.folder / "user_nl_cam")))
-    click.echo(f"{folder} now has {longer.settings.steps} steps; run or submit it to continue.")
+    longer = runner.extend(
+        opened, _length(days, steps, read_settings_text(opened.folder / "user_nl_cam")), must_fit=True
+    )
+    click.echo(f"{folder} now has {longer.settings.steps} steps; run or submit it to continue. {_size(longer)}")
 
 
 @case.command()

@@ -8,7 +8,8 @@ from typing import Any
 
 from case_scripts.settings import CaseSettings
 from hybridcam.errors import Refusal
-from hybridcam.namelist import Namelist
+from hybridcam.namelist import Namelist, read_groups
+from hybridcam.settings import read_settings_text
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,26 @@ class Host(ABC):
     @abstractmethod
     def namelist(self) -> Namelist:
         """The host's own keys. They go over those of the templates and under those of user_nl_cam."""
+
+    def adapted(self, namelist: Namelist, overrides: Namelist) -> Namelist:
+        """A new run's namelist in the host's terms, where None leaves a key out. Refuses `overrides` that are idle."""
+        return namelist
+
+    def first_namelist(self, layered: Namelist) -> Namelist:
+        """That with which a run began whose manifest does not say. `layered` is the case's own, unadapted."""
+        atm_in = self.run_folder / "atm_in"
+        return read_groups(read_settings_text(atm_in), atm_in) if atm_in.exists() else layered
+
+    def has_begun(self) -> bool:
+        return self.progress().steps_done > 0
+
+    @abstractmethod
+    def check_size(self) -> None:
+        """Refuse a grid, ranks or launcher that a new run cannot use. At once, since regridding follows."""
+
+    def usable_ranks(self, asked: int | None) -> int:
+        """For one start, with the --ranks of that start if it has any."""
+        return asked or self.settings.ranks
 
     @abstractmethod
     def check(self, namelist: Namelist) -> None:

@@ -4,15 +4,20 @@ import json
 import math
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 from case_scripts.hosts.base import Host, Launch, Progress
 from hybridcam.constants import BLOCK_WIDTH, ONE_THREAD
 from hybridcam.errors import Refusal
-from hybridcam.namelist import Namelist
+from hybridcam.namelist import GROUP, Namelist
+from hybridcam.tapes import PER_TAPE
 
 PROGRAM = [sys.executable, "-P", "-m", "aquaplanet"]
 REFUSED = 2
+HISTORY_LISTS = ("fincl1", "fincl2", *PER_TAPE)
 
 
 class BuiltinHost(Host):
@@ -25,15 +30,38 @@ class BuiltinHost(Host):
         bundles = [self.from_run_folder(path) for path in self.settings.networks]
         return {"camexp": {"nlat": nlat, "nlon": nlon, "physics": self.settings.physics, "nn_bundles": bundles or None}}
 
+    def first_namelist(self, layered: Namelist) -> Namelist:
+        """Without a whole atm_in, the checkpoint knows the tapes, which are all that later templates have changed."""
+        with suppress(Refusal):
+            if (found := super().first_namelist({})).get(GROUP):
+                return found
+        stored = self._checkpoint_header()["settings"]
+        return {GROUP: layered[GROUP] | {key: stored[key] or [""] for key in HISTORY_LISTS if key in stored}}
+
+    def _most_ranks(self) -> int:
+        nlat, nlon = self.settings.shape
+        return 1 if self.settings.physics == "nn" else math.ceil(nlat * nlon / BLOCK_WIDTH)
+
+    def check_size(self) -> None:
+        from hybridcam.grids import require_host_grid
+
+        require_host_grid(*self.settings.shape)
+        self.usable_ranks(self.settings.ranks)
+        if self.settings.launcher and self._most_ranks() == 1:
+            raise Refusal("a hybrid run on the builtin host is one process, and takes no launcher")
+
+    def usable_ranks(self, asked: int | None) -> int:
+        most = self._most_ranks()
+        if asked and asked > most:
+            run = "a hybrid run on the builtin host" if most == 1 else f"the {self.settings.grid} grid"
+            raise Refusal(f"{run} has work for at most {most} rank{'s' * (most > 1)}, not {asked}")
+        return asked or min(self.settings.ranks, most)
+
     def check(self, namelist: Namelist) -> None:
         if sources := sorted(path.name for path in (self.folder / "SourceMods").glob("[!.]*")):
             raise Refusal(
                 f"SourceMods/ holds {', '.join(sources)}, but only the spcam3 host takes source modifications"
             )
-        nlat, nlon = self.settings.shape
-        most = math.ceil(nlat * nlon / BLOCK_WIDTH)
-        if self.settings.ranks > most:
-            raise Refusal(f"the {nlat}x{nlon} grid has work for at most {most} ranks, not {self.settings.ranks}")
         self._ask("check the case", "--check")
 
     def _export_checkpoint(self, target: Path) -> None:
@@ -59,11 +87,25 @@ class BuiltinHost(Host):
         # A case runs on one node, so MPICH must not try to start its ranks through the batch system.
         return Launch([*PROGRAM, *limit], environment={**ONE_THREAD, "HYDRA_LAUNCHER": "fork", "HYDRA_RMK": "user"})
 
+    def has_begun(self) -> bool:
+        """A run that was killed at once may have written history before its status."""
+        history = self.run_folder.glob(f"{self.settings.name}.cam2.h[0-9].*.nc")
+        return super().has_begun() or (self.checkpoint.exists() and any(history))
+
     def progress(self) -> Progress:
         try:
-            status = json.loads((self.run_folder / "status.json").read_text())
-        except FileNotFoundError:
-            return Progress()
-        # The last step counts only once the host has closed its history files.
-        unfinished = status["state"] == "running" and status["steps_done"] == status["steps_total"]
-        return Progress(status["steps_done"] - unfinished, status["crash"])
+            status = json.loads((self.run_folder / "status.json").read_bytes())
+            # The last step counts only once the host has closed its history files.
+            unfinished = status["state"] == "running" and status["steps_done"] == status["steps_total"]
+            return Progress(int(status["steps_done"]) - unfinished, status["crash"] and dict(status["crash"]))
+        except (FileNotFoundError, KeyError, TypeError, ValueError):  # it is never forced to disk
+            return Progress(self._checkpoint_header()["step"] if self.checkpoint.exists() else 0)
+
+    def _checkpoint_header(self) -> dict[str, Any]:
+        import numpy as np
+
+        try:
+            with np.load(self.checkpoint) as archive:
+                return dict(json.loads(str(archive["header"])))
+        except (BadZipFile, EOFError, KeyError, TypeError, ValueError):
+            raise Refusal(f"{self.checkpoint} is damaged, so the run cannot resume") from None

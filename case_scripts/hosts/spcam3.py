@@ -11,10 +11,11 @@ import sys
 from pathlib import Path
 
 from case_scripts.hosts.base import Host, Launch, Progress
+from case_scripts.hosts.spcam3_keys import OUR_FIELDS, for_spcam3
 from case_scripts.hosts.spcam3_output import read_progress, restart_step
-from case_scripts.namelist import as_list, merged, write_namelist
+from case_scripts.namelist import merged, write_namelist
 from hybridcam.errors import Refusal
-from hybridcam.namelist import GROUP, Namelist
+from hybridcam.namelist import GROUP, Namelist, as_list
 
 # CAM's input files, and the names under which they are looked for in --input-data.
 INPUT_FILES = {
@@ -24,7 +25,6 @@ INPUT_FILES = {
     "bndtvo": r"(ozone|pcmdio3).*\.nc",
 }
 INITIAL_FIELDS = "hyai hybi T U V Q PS PHIS SGH LANDM_COSLAT LANDFRAC TS TSICE TS1 TS2 TS3 TS4 SNOWHICE".split()  # noqa: SIM905
-OUR_FIELDS = ("NNQADD", "NNQLIM", "NNOOR")  # history fields that only the source modifications register
 MAX_PATH = 256  # CAM cuts longer ones short
 # CAM keeps whole fields on the stack.
 WITH_LARGE_STACK = ["/bin/sh", "-c", 'ulimit -s "$(ulimit -H -s)"; exec "$0"']
@@ -63,6 +63,31 @@ class Spcam3Host(Host):
             keys |= upstream_keys(self.folder / self.settings.networks[0], str(self.settings.spcam3.upstream_humidity))
         return {GROUP: keys}
 
+    def adapted(self, namelist: Namelist, overrides: Namelist) -> Namelist:
+        from cam_mods.learned_forcing import refuse_unfelt_settings
+
+        keys = namelist[GROUP]
+        for name, group in overrides.items():
+            if group and name != GROUP and (name != "clmexp" or keys["aqua_andkua"]):
+                raise Refusal(f"user_nl_cam: the group &{name} would have no effect; put settings into &{GROUP}")
+        if self.settings.networks:
+            felt = {key: value for key, value in keys.items() if self.kind == "modified" or not key.startswith("crm_")}
+            refuse_unfelt_settings(felt, [self.folder / bundle for bundle in self.settings.networks])
+        return namelist | {GROUP: for_spcam3(keys, overrides.get(GROUP, {}), self.kind, self.settings.steps)}
+
+    def check_size(self) -> None:
+        from hybridcam.grids import MAX_LATITUDES
+
+        nlat, nlon = self.settings.shape
+        if nlat > MAX_LATITUDES or nlon > 2 * MAX_LATITUDES:
+            raise Refusal(f"the grid {nlat}x{nlon} is larger than the limit of {MAX_LATITUDES}x{2 * MAX_LATITUDES}")
+        if self.settings.ranks > nlat:
+            raise Refusal(
+                f"SPCAM3 gives each rank whole latitudes, so at most {nlat} have work, not {self.settings.ranks}"
+            )
+        if inner := [path for path in (self.folder / "SourceMods").glob("[!.]*") if path.is_dir()]:
+            raise Refusal(f"{inner[0]} is a folder, but only the files directly in SourceMods/ are compiled")
+
     def _find_inputs(self) -> dict[str, str]:
         """The files of --input-data for which exactly one name fits."""
         folder = self.settings.spcam3.input_data
@@ -87,8 +112,6 @@ class Spcam3Host(Host):
             raise Refusal(f"{program} is not an executable file")
         if options.cam_exe:
             self._check_executable()
-        if str(namelist[GROUP].get("bndtvs")).strip() not in ("none", "") and not self.progress().steps_done:
-            raise Refusal("bndtvs: SPCAM3 reads no sea surface temperatures on an aquaplanet; use the builtin host")
         for key, pattern in INPUT_FILES.items():
             self._check_input(key, pattern, namelist[GROUP].get(key))
         self._check_initial_state()

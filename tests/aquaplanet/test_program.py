@@ -26,9 +26,11 @@ from aquaplanet.storage.tapes import FIELDS
 from cam_mods.bundle import Bundle, Network, write_bundle
 from cam_mods.layers import Dense
 from cam_mods.layout import compute_features, standard_layout
+from case_scripts.namelist import write_namelist
 from hybridcam.constants import GRAVITY, LATENT_VAPORISATION
 from hybridcam.errors import Refusal
 from hybridcam.levels import VerticalGrid
+from hybridcam.namelist import read_groups
 
 HOST = [sys.executable, "-m", "aquaplanet"]
 GRID = Grid(8, 16)
@@ -53,7 +55,7 @@ def write_network(folder, name="pt", heating=0.0, solin_timing="current"):
 
 def make_case(folder, keys):
     folder.mkdir(exist_ok=True)
-    (folder / "atm_in").write_text(f"&camexp\n caseid='c', nlat=8, nlon=16\n {keys}\n/\n")
+    write_namelist(folder / "atm_in", read_groups(f"caseid='c', nlat=8, nlon=16, {keys}", "keys"))  # later keys win
     return folder
 
 
@@ -178,7 +180,7 @@ def test_another_network_cannot_continue_a_run(tmp_path):
 
 
 def test_the_initial_file_of_one_run_starts_another(cases):
-    folder = run_here(make_case(cases / "spin-up", f"{HYBRID}, nelapse=2, inithist='ENDOFRUN'"))
+    folder = run_here(make_case(cases / "spin-up", f"{HYBRID}, nelapse=2, nhtfrq=2, inithist='ENDOFRUN'"))
     state = read_initial(folder / "c.cam2.i.0000-01-01-03600.nc")
     np.testing.assert_array_equal(state.temperature.reshape(30, -1), first_file(folder)["NNTASP"][1])
     keys = "ncdata='../spin-up/c.cam2.i.0000-01-01-03600.nc'"
@@ -235,8 +237,8 @@ def test_two_ranks_give_the_same_bits_and_share_restarts_with_one(cases, referen
 def test_every_field_can_be_written_on_a_grid_that_does_not_fill_the_blocks(cases):
     for physics, keys in (("sp", REFERENCE), ("nn", HYBRID)):
         names = ",".join(f"'{name}'" for name in FIELDS[physics])
-        keys += f", nlat=10, nlon=20, nelapse=1, fincl4={names}, nhtfrq(4)=1"
-        records = first_file(run_here(make_case(cases / f"all-{physics}", keys)), "*.h3.*.nc")
+        keys += f", nlat=10, nlon=20, nelapse=1, nhtfrq=1,1,1, fincl3={names}"
+        records = first_file(run_here(make_case(cases / f"all-{physics}", keys)), "*.h2.*.nc")
         assert list(records) == list(FIELDS[physics])
         assert all(values.shape[-1] == 200 and np.isfinite(values).all() for values in records.values())
 

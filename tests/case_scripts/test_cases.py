@@ -41,6 +41,11 @@ def status(folder):
         (["--physics", "sp", "--initial", "absent.nc"], 2, "absent.nc"),
         (["--physics", "sp", "--initial", __file__], 1, "test_cases.py"),
         (["--physics", "sp", "--grid", "16x32", "--set", "co2vrm=1e-3"], 1, "co2vrm"),
+        (["--physics", "sp", "--days", "0.3"], 1, "14.4 steps"),
+        (["--physics", "sp", "--days", "nan"], 1, "not a whole number"),
+        (["--physics", "sp", "--grid", "1024x2048"], 1, "from 8 to 256"),
+        (["--physics", "sp", "--grid", "256x512", "--days", "36500", "--set", "hist_lon_stride=1,1"], 1, "TB"),
+        (["--physics", "sp", "--set", "fincl3=U", "--set", "FINCL3=V"], 1, "fincl3 is given twice"),
         (["--physics", "sp", "--cam-exe", __file__], 1, "--host spcam3"),
     ],
 )
@@ -51,12 +56,12 @@ def test_a_refusal_is_one_message_and_leaves_nothing(tmp_path, words, exit_statu
 
 
 def test_a_case_describes_itself_and_is_never_overwritten(tmp_path, make_case, calm_bundle):
-    folder = make_case(tmp_path / "case", "--set", "co2vmr=7.1e-4")
+    folder = make_case(tmp_path / "case", "--set", "nlvdry=4")
     names = {"case.toml", "user_nl_cam", "SourceMods", "case.build", "case.submit", "CaseStatus", "manifest.json"}
     assert names <= {path.name for path in folder.iterdir()}
     manifest = json.loads((folder / "manifest.json").read_text())
     assert manifest["sha256"]["inputs/network/model.txt"] == sha256(calm_bundle / "model.txt")
-    assert f90nml.read(folder / "run" / "atm_in")["camexp"]["co2vmr"] == 7.1e-4
+    assert f90nml.read(folder / "run" / "atm_in")["camexp"]["nlvdry"] == 4
     assert status(folder)["state"] == "created"
     with pytest.raises(Refusal, match="never overwritten"):
         make_case(folder)
@@ -64,15 +69,15 @@ def test_a_case_describes_itself_and_is_never_overwritten(tmp_path, make_case, c
 
 
 def test_stopping_moving_and_extending_equals_a_clone_run_straight(tmp_path, make_case, no_slurm):
-    first = make_case(tmp_path / "first", steps=4)
+    first = make_case(tmp_path / "first", steps=6)
     assert runner.run(Case.open(first), stop_after=2).state == "stopped"
     moved = first.rename(tmp_path / AWKWARD)
-    assert "completed at step 4" in call(moved / "case.submit")
+    assert "completed at step 6" in call(moved / "case.submit")
     hybridcam("case", "extend", moved, "--steps", "3")
-    assert (status(moved)["state"], steps_done(moved)) == ("stopped", 4)
+    assert (status(moved)["state"], steps_done(moved)) == ("stopped", 6)
     hybridcam("case", "clone", moved, tmp_path / "clone")
     for folder in (moved, tmp_path / "clone"):
-        assert runner.run(Case.open(folder)).steps_done == 7
+        assert runner.run(Case.open(folder)).steps_done == 9
     assert history(moved) == history(tmp_path / "clone")
 
     case = runner.extend(Case.open(moved), 1)

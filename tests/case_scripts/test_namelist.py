@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from case_scripts.case import Case
-from case_scripts.namelist import merged, namelist_text, override_line, parse_overrides, read_overrides
+from case_scripts.namelist import later_lines_win, merged, namelist_text, override_line, parse_overrides, read_overrides
 from case_scripts.settings import CaseSettings
 from hybridcam.errors import Refusal
+from hybridcam.namelist import as_list, repeats
 
 seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 EXPECTED = {"camexp": {"co2vmr": 7.1e-4, "fincl2": ["T:I", "Q:I"], "empty_htapes": False}}
@@ -84,6 +85,7 @@ def test_any_text_is_read_or_refused(pieces):
         assert "user_nl_cam" in str(error)
     else:
         assert isinstance(namelist_text(merged([groups])), str)
+        assert not repeats(later_lines_win("".join(pieces)), "user_nl_cam")
 
 
 def test_quoted_text_is_kept_as_typed():
@@ -93,8 +95,25 @@ def test_quoted_text_is_kept_as_typed():
 
 def test_one_tape_is_changed_without_the_others(tmp_path):
     case = CaseSettings(name="c", climate="plus4k", physics="sp", grid="16x32", steps=5)
-    overrides = parse_overrides("nhtfrq = 6\nmfilt(2) = 4\nfincl1 = 'PS'", "user_nl_cam")
+    overrides = parse_overrides("nhtfrq = 5\nmfilt(2) = 4", "user_nl_cam")
     (tmp_path / "user_nl_cam").write_text(namelist_text(overrides))
     keys = Case(tmp_path, case).generated_namelist()["camexp"]
-    assert (keys["nhtfrq"], keys["mfilt"], keys["fincl1"]) == ([6, 1], [1000, 4], "PS")
+    assert (keys["nhtfrq"], keys["mfilt"]) == ([5, 1], [1000, 4])
     assert (keys["aqua_uniform_sst_degc"], keys["nelapse"], keys["nlat"]) == (4, 5, 16)
+
+
+@seeded
+@given(
+    st.lists(st.tuples(st.integers(1, 3), st.integers(1, 2), st.sampled_from(["\n", ", ", " ! a=1 /\n"])), max_size=4)
+)
+def test_a_repeat_is_a_setting_that_overrides_an_earlier_one(lines):
+    text = "ctitle = 'mfilt = 9 /'\n" + "".join(f"MFILT({place}) = {value}{end}" for place, value, end in lines)
+    last = {place: value for place, value, _ in lines}
+    assert bool(repeats(text, "text")) == any(last[place] != value for place, value, _ in lines)
+    settled = as_list(parse_overrides(later_lines_win(text), "text")["camexp"].get("mfilt"))
+    assert {place: value for place, value in enumerate(settled, start=1) if value} == last
+
+
+def test_a_later_list_of_fields_replaces_a_generated_one():
+    text = later_lines_win("fincl2 = 'T', 'Q'\nhist_lon_stride = 1, 8\nfincl2 = '', hist_lon_stride = 4")
+    assert parse_overrides(text, "text") == {"camexp": {"fincl2": "", "hist_lon_stride": [4, 8]}}

@@ -86,6 +86,13 @@ def test_the_namelist(new_case, given, physics, climate, warming):
     assert namelist.get("hybridcam", {}).get("nn_bundles") == ("../inputs/network" if physics == "nn" else None)
 
 
+def test_spcam3_gets_its_tapes_without_gaps_and_an_orbit_that_no_year_overrides(new_case):
+    keys = f90nml.read(new_case("sp", overrides="fincl3 = 'omega'\nobliq = 0\n").folder / "run" / "atm_in")["camexp"]
+    assert [keys.get(f"fincl{n}") for n in (3, 4, 5, 6)] == ["OMEGA", "PRECT", "PRECT", None]
+    assert keys["nhtfrq"] == [-24, 1, None, -24, -3]
+    assert [keys.get(key) for key in ("iyear_ad", "obliq", "mvelp", "hist_lon_stride")] == [None, 0, 102.039, None]
+
+
 def test_a_run_resumes_from_its_restart_file(new_case):
     case = new_case()
     statuses = [runner.run(case, stop_after=steps) for steps in (50, 1500, None)]
@@ -147,13 +154,14 @@ def test_the_build_script_gets_the_staged_sources_and_runs_when_they_change(new_
 
 
 def test_an_unmodified_executable_gets_its_own_keys_and_folder(new_case):
-    case = new_case(upstream_humidity="relative", overrides="fincl1 = 'NNTBSP:A', 'NNOOR:A', 'PS'\n")
+    case = new_case(upstream_humidity="relative", overrides="fincl1 = 'TS'\n")
     with pytest.raises(Refusal, match="cannot restart"):
         runner.run(case, stop_after=5)
     runner.run(case)
     (keys,) = launches(case)
     assert keys["nn_in_out_vars"] == "in_TBP_QBP_TPHYSTND_PHQ_PS_SOLIN_SHF_LHF_out_TPHYSTND_PHQ"
-    assert (keys["inputlength"], keys["outputlength"], keys["fincl1"]) == (124, 60, ["NNTBSP:A", "PS"])
+    assert (keys["inputlength"], keys["outputlength"], keys.get("fincl2")) == (124, 60, None)
+    assert keys["fincl1"] == ["NNTBSP", "NNQBSP", "NNPSBSP", "PS", "U", "V", "LHFLX", "SHFLX", "TS"]
     assert read_bundle(case.folder / "run" / "keras_matrices").layout.n_inputs == 124
 
 
@@ -193,6 +201,20 @@ def test_what_would_stop_the_run_is_refused_and_leaves_no_case(new_case, given, 
         ({"physics": "sp", "upstream_humidity": "relative"}, "exactly one --network"),
         ({"input_data": str(tmp_path)}, "needs absems_data"),
         ({"overrides": "bndtvo = 'absent.nc'\n"}, "bndtvo: absent.nc does not exist"),
+        ({"overrides": "bndtvs = 'sst.nc'\n"}, "reads no sea surface temperatures"),
+        ({"overrides": "sst_pattern = 'flat'\n"}, "key of the builtin host"),
+        ({"overrides": "hist_lon_stride = 4\n"}, "key of the builtin host"),
+        ({"overrides": "aqua_uniform = T\n"}, "each give the sea surface"),
+        ({"overrides": "aqua_3KW1 = T\n", "climate": "plus4k"}, "twice with aqua_3KW1"),
+        ({"overrides": "obliq = 0, iyear_ad = 1990\n"}, "each give the orbit"),
+        ({"overrides": "inithist = 'ENDOFRUN'\n"}, "SPCAM3 has NONE"),
+        ({"overrides": "nhtfrq = 0, mfilt = 12\n"}, "with mfilt=1"),
+        ({"overrides": "fincl3 = 'T'\n"}, "no empty tape before"),
+        ({"overrides": "fincl2 = 'FLNT'\n"}, "does not compute FLNT"),
+        ({"overrides": "stop_ymd = 201\n"}, "cannot be overridden"),
+        ({"overrides": "&clmexp finidat = 'x' /\n"}, "would have no effect"),
+        ({"overrides": "co2vmr = 7.1e-4\n"}, "cannot feel the gases"),
+        ({"overrides": "dtime = 900\n"}, "step of 1800 s"),
         ({"network": tmp_path / "other"}, "vertical grid"),
     ]:
         with pytest.raises(Refusal, match=cause):

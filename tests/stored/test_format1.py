@@ -103,7 +103,7 @@ def test_a_run_that_has_begun_keeps_its_namelist_when_the_templates_change(store
     case, later = Case.open(stored / "hybrid"), shutil.copytree(namelist.TEMPLATES, stored / "templates")
     (later / "common.nml").write_text("nlvdry = 5")
     monkeypatch.setattr(namelist, "TEMPLATES", later)
-    assert case.generated_namelist()["camexp"]["nlvdry"] == 5
+    assert case.layered_namelist()["camexp"]["nlvdry"] == 5
     for _ in range(2):  # from the release's atm_in, and then from the manifest
         assert "nlvdry" not in runner.check(case)["camexp"]
         (case.folder / "run" / "atm_in").unlink()

@@ -42,7 +42,9 @@ def bundle(tmp_path_factory):
 @pytest.fixture(scope="module")
 def case(bundle):
     values = {"host": "builtin", "climate": "control", "physics": "nn", "grid": "16x32", "steps": 20}
-    case = create(bundle.with_name("case"), values, "fincl2 = 'T'\nhist_lon_stride = 2\n", networks=[bundle])
+    case = create(
+        bundle.with_name("case"), values, "fincl2 = 'T'\nnhtfrq(2) = 2\nhist_lon_stride = 2\n", networks=[bundle]
+    )
     with pytest.raises(Refusal, match="has not crashed"):
         call(case.folder, "--json")
     assert runner.run(case).state == "crashed"
