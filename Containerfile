@@ -40,7 +40,6 @@ RUN --mount=type=secret,id=certificates \
  && HYBRIDCAM_CACHE=/opt/hybridcam prefix/bin/python -P -c 'import cam_mods.library as it; it.build_library()' \
  && rm -r /installer /source
 ENV PATH=/opt/hybridcam/bin:/opt/hybridcam/prefix/bin:/usr/local/bin:/usr/bin:/bin \
-    ESMFMKFILE=/opt/hybridcam/prefix/lib/esmf.mk \
     LANG=C.UTF-8 \
     PYTHONNOUSERSITE=1
 ENTRYPOINT ["hybridcam"]

@@ -70,7 +70,6 @@ def examine() -> list[Finding]:
         _find("netCDF4", "history files", True, lambda: _module("netCDF4"), "pip install netCDF4"),
         _find("tensorflow", "training", True, lambda: _module("tensorflow"), "pip install tensorflow-cpu"),
         _find("site file", "cluster settings", True, _site, "correct that file"),
-        _find("esmpy", "regridding", False, lambda: _module("esmpy"), FROM_CONDA.format("esmpy")),
         _find("mpi4py", "several ranks", False, lambda: _module("mpi4py"), FROM_CONDA.format("mpi4py and mpich")),
         _find("mpiexec", "several ranks", False, lambda: _program("mpiexec"), FROM_CONDA.format("mpich")),
         _find("gfortran", "a CAM build", False, lambda: _program("gfortran"), compilers),

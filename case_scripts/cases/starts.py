@@ -64,14 +64,11 @@ def write_final_state(source: Case, target: Path) -> None:
 
 
 def place_initial(source: Path, target: Path, shape: tuple[int, int]) -> None:
-    """Copy an initial file, regridding it if it is on another grid."""
-    from nn_tools.regrid import file_grid, regrid_file
+    """Write an initial file on a case's grid, without the vapour that the cloud model would condense at once."""
+    from nn_tools.regrid import regrid_file
 
-    if file_grid(source) == shape:
-        with published(target) as scratch:
-            shutil.copyfile(source, scratch)
-    else:
-        regrid_file(source, target, *shape)
+    with published(target) as scratch:
+        regrid_file(source, scratch, *shape, initial=True)
 
 
 @dataclass(frozen=True)

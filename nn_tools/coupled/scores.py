@@ -117,7 +117,7 @@ def _forcing_notes(run: Run, reference: Run, any_forcing: bool) -> list[str]:
             )
         notes.append(f"The forcings differ: {differences}.")
     for called, each in (("run", run), ("reference", reference)):
-        if "sst_pattern" not in each.forcing:
+        if not each.forcing.keys() & {"sst_pattern", "bndtvs"}:
             notes.append(f"The {called} does not record its forcing, which may therefore differ.")
         if each.ignores_gases:
             notes.append(f"The {called} records gases that its network did not learn, and they had no effect on it.")

@@ -204,7 +204,18 @@ class HistoryFile:
         if np.all(np.diff(positions) == 1):
             positions = slice(positions[0], positions[-1] + 1) if positions.size else slice(0)
         index = tuple(positions if dimension == "time" else slice(None) for dimension in dimensions)
-        values = netcdf.load(self.dataset[name], index or ..., masked=masked)
+        return self.in_order(netcdf.load(self.dataset[name], index or ..., masked=masked), dimensions)
+
+    def record(self, name: str, number: int) -> np.ndarray:
+        """One record of any field in double precision, with lat and lon last and NaN for missing values."""
+        dimensions = self.fields[name].dimensions
+        values = self.arranged(name, slice(number, number + 1), masked=True).astype(np.float64)
+        values = np.moveaxis(values, [dimensions.index("lat"), dimensions.index("lon")], [-2, -1])
+        others = [dimension for dimension in dimensions if dimension not in ("lat", "lon")]
+        return values.squeeze(others.index("time")) if "time" in others else values
+
+    def in_order(self, values: np.ndarray, dimensions: tuple[str, ...]) -> np.ndarray:
+        """Stored values with each axis of space in its canonical order."""
         for axis, dimension in enumerate(dimensions):
             if dimension != "time" and dimension in self.axes:
                 values = values[(slice(None),) * axis + (self.axes[dimension].order,)]

@@ -1,6 +1,6 @@
 """A file's latitudes, longitudes and levels, whatever their names and order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,6 +42,12 @@ class HistoryGrid:
     def pressure(self, surface_pressure: np.ndarray) -> np.ndarray:
         """As `thickness`, for the pressure in the middle of each layer."""
         return self.hyam[:, None, None] * self.p0 + self.hybm[:, None, None] * surface_pressure[..., None, :, :]
+
+    def part(self, levels: slice) -> Self:
+        """The grid of some adjacent levels."""
+        first, stop, _ = levels.indices(self.hyam.size)
+        edges = slice(first, stop + 1)
+        return replace(self, hyai=self.hyai[edges], hybi=self.hybi[edges], hyam=self.hyam[levels], hybm=self.hybm[levels])
 
     @property
     def levels(self) -> VerticalGrid:

@@ -13,38 +13,34 @@ if TYPE_CHECKING:
 SMOOTHING_PASSES = 30  # each leaves at most 0.6 of the error in the coarse cells' means
 
 
-@cache
-def _overlaps(source: GaussianGrid, target: GaussianGrid) -> "csr_array":
-    """ESMF's first-order conservative weights, as a (target cell, source cell) matrix.
-
-    The cells are rectangles in the equal-area plane (longitude, sine of latitude), with the Gaussian weights as their
-    heights. ESMF's great-circle cells have other areas, and would not keep the integrals that the model computes.
-    """
-    import esmpy
+def _overlaps(source: np.ndarray, target: np.ndarray, period: float = 0) -> "csr_array":
+    """The share of each target cell that each source cell covers, from their edges along one axis."""
     from scipy.sparse import csr_array
 
-    def field(grid: GaussianGrid, halo: int) -> "esmpy.Field":
-        x = (np.arange(-halo, grid.nlon + halo + 1) - 0.5) / grid.nlon
-        y = np.concatenate([[0], np.cumsum(grid.weights)])
-        corners = esmpy.StaggerLoc.CORNER
-        plane = esmpy.Grid(
-            np.array([len(x) - 1, grid.nlat]),
-            coord_sys=esmpy.CoordSys.CART,
-            staggerloc=[esmpy.StaggerLoc.CENTER, corners],
-        )
-        plane.get_coords(0, corners)[...] = x[:, None]
-        plane.get_coords(1, corners)[...] = y[None, :]
-        return esmpy.Field(plane)
-
-    halo = source.nlon // target.nlon + 1  # repeated source columns stand for the periodic boundary
-    regrid = esmpy.Regrid(
-        field(source, halo), field(target, 0), regrid_method=esmpy.RegridMethod.CONSERVE, factors=True
+    shifts = (-period, 0, period) if period else (0,)
+    lengths = sum(
+        np.maximum(np.minimum(target[1:, None], source[1:] + by) - np.maximum(target[:-1, None], source[:-1] + by), 0)
+        for by in shifts
     )
-    factors = regrid.get_weights_dict(deep_copy=True)
-    regrid.destroy()
-    row, column = np.divmod(factors["col_src"] - 1, source.nlon + 2 * halo)
-    cells = (factors["row_dst"] - 1, row * source.nlon + (column - halo) % source.nlon)
-    return csr_array((factors["weights"], cells), shape=(target.nlat * target.nlon, source.nlat * source.nlon))
+    shares = np.where(lengths > 1e-12, lengths, 0)  # cells that only touch must not pass on a missing value
+    return csr_array(shares / shares.sum(axis=1, keepdims=True))
+
+
+@cache
+def _weights(source: GaussianGrid, target: GaussianGrid) -> tuple["csr_array", "csr_array"]:
+    """First-order conservative weights (target, source) along latitude and along longitude.
+
+    The cells are rectangles in the equal-area plane (longitude, sine of latitude), with the Gaussian weights as their
+    heights. So an overlap is the product of those along each axis, and the model's own integrals are kept exactly.
+    """
+    sines = [np.cumsum([0, *grid.weights]) for grid in (source, target)]
+    turns = [(np.arange(grid.nlon + 1) - 0.5) / grid.nlon for grid in (source, target)]
+    return _overlaps(sines[0], sines[1]), _overlaps(turns[0], turns[1], period=1)
+
+
+def _along(axis: int, weights: "csr_array", values: np.ndarray) -> np.ndarray:
+    first = np.moveaxis(values, axis, 0)
+    return np.moveaxis((weights @ first.reshape(len(first), -1)).reshape(-1, *first.shape[1:]), 0, axis)
 
 
 class Remap:
@@ -63,9 +59,8 @@ class Remap:
         """The area mean of the source cells under each target cell. It makes no new extremes."""
         if self.source == self.target:
             return values
-        cells = values.reshape(-1, self.source.nlat * self.source.nlon)
-        moved = (_overlaps(self.source, self.target) @ cells.T).T
-        return moved.reshape(*values.shape[:-2], self.target.nlat, self.target.nlon)
+        meridional, zonal = _weights(self.source, self.target)
+        return _along(-1, zonal, _along(-2, meridional, values))
 
     def smooth(self, values: np.ndarray, *, wind: bool = False) -> np.ndarray:
         """Refine without steps at the edges of the coarse cells, keeping the mean of each of those cells.
