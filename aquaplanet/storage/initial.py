@@ -52,6 +52,8 @@ def _check_grid(data: netCDF4.Dataset) -> None:
         raise Refusal("its hyai and hybi do not hold CAM's 30 levels")
     if "lev" in data.dimensions and len(data.dimensions["lev"]) != grid.nlev:
         raise Refusal("its lev does not hold CAM's 30 levels")
+    if any(np.any(np.diff(data[name][:]) < 0) for name in ("lev", "hybm") if name in data.variables):
+        raise Refusal("its levels do not run from the top down; `hybridcam regrid` puts them in order")
 
 
 def _read_field(variable: netCDF4.Variable) -> np.ndarray:
@@ -61,6 +63,8 @@ def _read_field(variable: netCDF4.Variable) -> np.ndarray:
         raise Refusal(
             f"{variable.name} must hold one time and vary in {', '.join(wanted)}, not {', '.join(dimensions)}"
         )
+    if variable.dtype.kind in "iu" and variable.name != "PHIS":
+        raise Refusal(f"{variable.name} is packed into integers, which is too coarse for an initial state")
     values = np.ma.filled(variable[:].astype(np.float64), np.nan).squeeze()
     low, high, units = _PLAUSIBLE[variable.name]
     if (outside := values[~((values >= low) & (values <= high))]).size:

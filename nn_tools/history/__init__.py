@@ -4,7 +4,8 @@ from nn_tools.history.file import BadValues, HistoryFile
 from nn_tools.history.folders import history_paths
 from nn_tools.history.forcing import forcing_differences
 from nn_tools.history.grid import HistoryGrid
-from nn_tools.history.run import Block, Period, Run, Tape, run_forcing
+from nn_tools.history.run import Run, run_forcing
+from nn_tools.history.tape import Block, Period, Tape
 
 __all__ = [
     "BadValues",

@@ -185,12 +185,17 @@ class HistoryFile:
         return values
 
     def read_unchecked(
-        self, name: str, records: slice = slice(None), longitudes: slice | np.ndarray = slice(None)
+        self,
+        name: str,
+        records: slice = slice(None),
+        longitudes: slice | np.ndarray = slice(None),
+        *,
+        masked: bool = False,
     ) -> np.ndarray:
-        """As `read`, for when wrong values are the subject."""
+        """As `read`, for when wrong values are the subject. If it is `masked`, fill values are NaN."""
         field = self.field(name)
         stored = list(field.dimensions)
-        values = self.arranged(name, records, masked=bool(field.lost_precision))
+        values = self.arranged(name, records, masked=masked or bool(field.lost_precision))
         if "time" not in stored:
             values, stored = values[None][records], ["time", *stored]
         values = values.transpose([stored.index(axis) for axis in _FIELD_DIMENSIONS if axis in stored])

@@ -47,7 +47,9 @@ class HistoryGrid:
         """The grid of some adjacent levels."""
         first, stop, _ = levels.indices(self.hyam.size)
         edges = slice(first, stop + 1)
-        return replace(self, hyai=self.hyai[edges], hybi=self.hybi[edges], hyam=self.hyam[levels], hybm=self.hybm[levels])
+        return replace(
+            self, hyai=self.hyai[edges], hybi=self.hybi[edges], hyam=self.hyam[levels], hybm=self.hybm[levels]
+        )
 
     @property
     def levels(self) -> VerticalGrid:

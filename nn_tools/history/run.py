@@ -1,117 +1,22 @@
-"""A run of either host, finished or not: its tapes, found by what they hold, as streams of canonical records."""
+"""A run of either host, finished or not, and its tapes, found by what they hold."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from hybridcam.climates import Forcing
-from hybridcam.constants import SECONDS_PER_DAY, STEPS_PER_DAY
 from hybridcam.errors import Refusal
-from nn_tools.history.file import BadValues, Field, HistoryFile
-from nn_tools.history.folders import describe, each_once, forcing_of, scan, split_into_runs, tape_label
+from nn_tools.history.file import HistoryFile
+from nn_tools.history.folders import describe, each_once, forcing_of, scan, split_into_runs
 from nn_tools.history.quantities import STATE_NAMES
-from nn_tools.history.series import Series, blocks, merge
+from nn_tools.history.series import Series, merge
+from nn_tools.history.tape import Tape
 from nn_tools.history.times import TOLERANCE
 
-type Period = tuple[float, float]  # in days since 0000-01-01
 type Source = Path | str | Iterable[Path]  # a case, a folder of history, or files
 
-_VALUES_PER_BLOCK = 4_000_000  # of each field
 _MONTH = 28.0  # days; intervals from this to 31 are alike
-
-
-class Block(NamedTuple):
-    """Some records in a row. Each value is float32 (record, [lev,] lat, lon), in SI units."""
-
-    start: np.ndarray  # (record,) days
-    end: np.ndarray
-    values: dict[str, np.ndarray]
-
-
-class Tape:
-    """Fields that share their columns and times. A record is the mean from `start` to `end`, or the instant `end`.
-
-    Step 0, which spans no time, is left out. There may be gaps between records, but they never overlap.
-    """
-
-    def __init__(self, series: dict[str, Series]) -> None:
-        self._series, self.names = series, tuple(series)
-        first, *others = series.values()
-        seconds = [second for second in first if all(second in other for other in others)]
-        places = [first[second] for second in seconds]
-        end = np.array(seconds) / SECONDS_PER_DAY
-        start = np.array([math.nan if file.bounds is None else file.bounds[i, 0] for file, i in places])
-        if np.isnan(start).any():  # an instant without bounds stands for the time since the one before
-            gaps = np.diff(end) if end.size > 1 else [1 / STEPS_PER_DAY]
-            start = np.where(np.isnan(start), np.maximum(end - np.append(gaps[0], np.diff(end)), 0), start)
-        used = np.flatnonzero(end - start > TOLERANCE)
-        self._seconds, self.start, self.end = [seconds[i] for i in used], start[used], end[used]
-
-        by_field = {name: list(dict.fromkeys(file for file, _ in places.values())) for name, places in series.items()}
-        self.fields: dict[str, Field] = {name: files[0].fields[name] for name, files in by_field.items()}
-        self.files = list(dict.fromkeys(file for files in by_field.values() for file in files))
-        self.grid = max((file.grid for file in self.files), key=lambda grid: grid.hyam.size)
-        self._by_field = by_field
-
-    def check(self) -> None:
-        """Refuse records whose times, levels or units are not known to be right."""
-        for name, files in self._by_field.items():
-            for file in files:
-                file.require_quantity(name)
-                if file.bounds is None and file.is_averaged(name):
-                    raise Refusal(
-                        f"{file.path} has lost its time bounds (time_bnds), so the period of each record of {name} "
-                        "is unknown; keep that variable when you select or convert"
-                    )
-                if not file.grid.same_levels(self.grid):
-                    raise Refusal(f"{file.path} has other vertical levels than the rest of its run")
-        if (overlaps := np.flatnonzero(self.start[1:] < self.end[:-1] - TOLERANCE)).size:
-            file = self._series[self.names[0]][self._seconds[overlaps[0] + 1]].file
-            raise Refusal(f"{file.path}: the time bounds of its records overlap at day {self.end[overlaps[0]]:g}")
-
-    @property
-    def period(self) -> Period:
-        return float(self.start[0]), float(self.end[-1])
-
-    @property
-    def interval(self) -> float:
-        """The usual length of a record, in days."""
-        return float(np.median(self.end - self.start))
-
-    def is_mean(self, name: str) -> bool:
-        return self.fields[name].statistic != "point"
-
-    def read(self, period: Period = (-math.inf, math.inf), names: Sequence[str] = ()) -> Iterator[Block]:
-        """The records that reach into `period`, a few at a time, with all the fields or those named.
-
-        A record with NaN or a fill value raises BadValues, once all those before it have been given.
-        """
-        chosen = np.flatnonzero((self.end > period[0] + TOLERANCE) & (self.start < period[1] - TOLERANCE))
-        series = {name: self._series[name] for name in names or self.names}
-        levels = self.grid.hyam.size if any(len(self.fields[name].dimensions) > 3 for name in series) else 1
-        most = max(1, _VALUES_PER_BLOCK // (max(levels, 1) * self.grid.lat.size * self.grid.lon.size))
-        checked: set[tuple[Path, str]] = set()
-
-        def block(records: np.ndarray, spans: dict[str, tuple[HistoryFile, slice]]) -> Block:
-            values = {name: file.read(name, span) for name, (file, span) in spans.items()}
-            for name, (file, _) in spans.items():
-                if (file.path, name) not in checked:
-                    file.require_magnitude(name, values[name][0])
-                    checked.add((file.path, name))
-            return Block(self.start[records], self.end[records], values)
-
-        for part, spans in blocks(series, [self._seconds[i] for i in chosen], most):
-            try:
-                whole = block(chosen[part], spans)
-            except BadValues:
-                for i, record in enumerate(chosen[part]):
-                    single = {name: (file, slice(at.start + i, at.start + i + 1)) for name, (file, at) in spans.items()}
-                    yield block(np.array([record]), single)
-            else:
-                yield whole
 
 
 class Run:
@@ -144,7 +49,7 @@ class Run:
             partners = [max(others, key=lambda it: _shared(series, it), default={}) for others in choices[1:]]
             if all(_shared(series, partner) for partner in partners):
                 tapes.append(Tape(dict(zip(names, [series, *partners], strict=True))))
-        return sorted((tape for tape in tapes if tape.end.size), key=_preference)
+        return sorted((tape for tape in tapes if tape.end.size), key=lambda tape: tape.preference)
 
     def tape(self, *names: str) -> Tape | None:
         """The first of `tapes`, checked."""
@@ -217,12 +122,6 @@ def _shared(series: Series, other: Series) -> int:
         return 0
     starts = [[None if file.bounds is None else file.bounds[i, 0] for file, i in pair] for pair in pairs]
     return len(pairs) * all(ours == theirs for ours, theirs in starts)
-
-
-def _preference(tape: Tape) -> tuple:
-    label = min((label for file in tape.files if (label := tape_label(file.path))), default="")
-    days = round(float(np.sum(tape.end - tape.start)), 3)
-    return not label, not tape.is_mean(tape.names[0]), label, -days, -tape.grid.lon.size, tape.interval
 
 
 def run_forcing(source: Source) -> Forcing:

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant
 from hybridcam.grids import GaussianGrid
 from nn_tools.history import HistoryFile
-from nn_tools.history.quantities import QUANTITIES
 from nn_tools.regrid.header import write_header
 from nn_tools.regrid.remap import Remap
 from nn_tools.regrid.saturation import CEILING, saturation_humidity, unsaturated_humidity
@@ -56,9 +54,13 @@ def regrid_file(source: Path, target: Path, nlat: int, nlon: int, *, initial: bo
 
 def _require_space(file: HistoryFile, remap: Remap, target: Path) -> None:
     variables = [file.dataset[name] for name in file.fields]
-    size = sum(math.prod(it.shape) * max(it.dtype.itemsize, 4) for it in variables) * remap.target.ncol / remap.source.ncol
+    size = (
+        sum(math.prod(it.shape) * max(it.dtype.itemsize, 4) for it in variables) * remap.target.ncol / remap.source.ncol
+    )
     if size > (free := shutil.disk_usage(target.parent).free):
-        raise Refusal(f"{file.path} would take {size / 1e9:,.1f} GB on {remap.target}, but {free / 1e9:,.1f} GB are free")
+        raise Refusal(
+            f"{file.path} would take {size / 1e9:,.1f} GB on {remap.target}, but {free / 1e9:,.1f} GB are free"
+        )
 
 
 class _Record:

@@ -53,6 +53,8 @@ def test_both_of_cams_dimension_orders(tmp_path, order):
         (lambda data: data.assign(T=data.T.where(data.lat > 0)), "T holds nan"),
         (lambda data: data.assign(PHIS=data.PS), "no mountains"),
         (lambda data: data.isel(lat=slice(None, None, -1)), "south to north"),
+        (lambda data: data.assign_coords(lev=range(30)).isel(lev=slice(None, None, -1)), "from the top down"),
+        (lambda data: data.assign(T=data["T"].astype("i2")), "T is packed"),
         (lambda data: data.isel(ilev=slice(27)), "30 levels"),
         (lambda data: data.isel(lev=slice(26)), "30 levels"),
         (lambda data: data.isel(time=[0, 0]), "one time"),

@@ -46,7 +46,7 @@ def write_history():
             }
             for name, (dimensions, values) in constants.items():
                 file.createVariable(name, "f8", dimensions)[:] = values
-            file["time"].units = "days since 0000-01-01 00:00:00"
+            file["time"].setncatts({"units": "days since 0000-01-01", "calendar": "noleap", "bounds": "time_bnds"})
             days = edges[1:] if snapshots else (edges[1:] + edges[:-1]) / 2
             points = np.meshgrid(days, sigma, grid.latitudes, coordinates["lon"], indexing="ij")
             for name, function in zip(names[:2], (temperature, humidity), strict=True):

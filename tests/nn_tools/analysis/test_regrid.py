@@ -1,12 +1,24 @@
+import shutil
+
 import netCDF4
 import numpy as np
 import pytest
+import xarray as xr
 from pytest import approx
 
+from aquaplanet.cloud_model.microphysics import liquid_share
+from aquaplanet.cloud_model.settings import CloudModelSettings
+from aquaplanet.grid import Grid
+from aquaplanet.physics.superparameterization import Superparameterization
+from aquaplanet.radiation.gases import Gases
+from aquaplanet.storage.initial import read_initial
+from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water, specific_humidity
+from case_scripts.cases.starts import SHIPPED, place_initial
 from hybridcam.errors import Refusal
 from hybridcam.grids import GaussianGrid
-from nn_tools.regrid import file_grid, regrid_file
+from nn_tools.regrid import cap_supersaturation, file_grid, regrid_file
 from nn_tools.regrid.remap import Remap
+from nn_tools.regrid.saturation import saturation_humidity
 
 COARSE, FINE = GaussianGrid(16, 32), GaussianGrid(64, 128)
 
@@ -77,7 +89,9 @@ def test_one_wet_cell_refines_to_valid_water():
 
 @pytest.mark.parametrize("shape", [(64, 128), (24, 48), (8, 16), (16, 32)])
 def test_a_real_initial_state_keeps_mass_water_and_heat(spcam3_data, tmp_path, shape):
-    source, target = spcam3_data / "initial/control_spun_up.nc", tmp_path / "moved.nc"
+    source, target = tmp_path / "source.nc", tmp_path / "moved.nc"
+    shutil.copyfile(spcam3_data / "initial/control_spun_up.nc", source)
+    cap_supersaturation(source)
     regrid_file(source, target, *shape)
     assert file_grid(target) == shape
     assert global_mean(read(target, "PS")) == approx(global_mean(read(source, "PS")), rel=1e-12)
@@ -134,4 +148,72 @@ def test_refusals_leave_nothing_behind(write_history, tmp_path):
         file["lon"][:] = file["lon"][:] / 2
     with pytest.raises(Refusal, match="longitudes"):
         regrid_file(source, tmp_path / "moved.nc", 4, 8)
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_the_weights_are_the_overlaps_of_rectangles():
+    values = np.zeros((4, 4))
+    values[0, 0] = 1  # from 45 W to 45 E, and from the pole to where the sine has risen by the first weight
+    moved = Remap(GaussianGrid(4, 4), GaussianGrid(2, 8)).average(values)
+    assert moved == approx(np.outer([GaussianGrid(4, 4).weights[0], 0], [1, 0.5, 0, 0, 0, 0, 0, 0.5]))
+
+
+def test_saturation_is_the_cloud_models():
+    temperature, pressure = np.meshgrid(np.linspace(150, 320, 341), np.geomspace(300, 1e5, 20))
+    water, ice = (
+        specific_humidity(it(temperature)[0], pressure) for it in (saturation_over_water, saturation_over_ice)
+    )
+    expected = ice * (water / ice) ** liquid_share(temperature)
+    np.testing.assert_allclose(saturation_humidity(temperature, pressure), expected, rtol=1e-6)
+
+
+@pytest.fixture
+def wet_start(tmp_path):
+    """A shipped state with three times its water, in single precision and an unusual order."""
+    state = xr.load_dataset(SHIPPED[0], decode_times=False).drop_encoding()
+    state["Q"] = (3 * state.Q).assign_attrs(units="kg/kg")
+    state.isel(lev=slice(None, None, -1)).transpose("time", "lat", "lev", ...).to_netcdf(tmp_path / "wet.nc")
+    return tmp_path / "wet.nc"
+
+
+def humidity_over_saturation(path):
+    air = read_initial(path)
+    pressure = Grid(*air.surface_pressure.shape).midpoint_pressure(air.surface_pressure)
+    return air.humidity / saturation_humidity(air.temperature.astype(float), pressure)
+
+
+@pytest.mark.parametrize("shape", [(8, 16), (24, 48), (32, 64)])
+def test_no_start_is_supersaturated_on_any_grid(wet_start, tmp_path, shape):
+    place_initial(wet_start, tmp_path / "start.nc", shape)
+    assert 0.999 < humidity_over_saturation(tmp_path / "start.nc").max() < 1
+    cap_supersaturation(wet_start)
+    regrid_file(wet_start, tmp_path / "again.nc", *shape)
+    np.testing.assert_allclose(read(tmp_path / "again.nc", "Q"), read(tmp_path / "start.nc", "Q"), rtol=1e-3)
+    capped = wet_start.read_bytes()
+    cap_supersaturation(wet_start)
+    assert wet_start.read_bytes() == capped
+
+
+def test_a_reference_step_leaves_the_water_of_a_regridded_start(wet_start, tmp_path):
+    regrid_file(wet_start, tmp_path / "start.nc", 8, 16)
+    air, grid = read_initial(tmp_path / "start.nc"), Grid(8, 16)
+    pressure, ones = air.surface_pressure.ravel(), np.ones((30, 128), np.float32)
+
+    def share_lost(humidity):
+        columns = {"T": air.temperature.reshape(30, 128), "Q": humidity, "U": 0 * ones, "V": 0 * ones}
+        columns |= {"PMID": grid.midpoint_pressure(pressure), "PINT": grid.interface_pressure(pressure)}
+        columns |= {"O3VMR": 1e-7 * ones, "TS": columns["T"][-1], "SHFLX": 0 * ones[0], "LHFLX": 0 * ones[0]}
+        columns |= {"SOLIN": 0 * ones[:2], "COSZRS": 0 * ones[:2]}
+        physics = Superparameterization(CloudModelSettings(crm_nx=8), Gases(), np.arange(128), 1800)
+        return np.max(-1800 * physics.step(columns)["DQ"] / humidity)
+
+    assert share_lost(air.humidity.reshape(30, 128)) < 0.03  # what half an hour's cooling condenses
+    assert share_lost(1.5 * air.humidity.reshape(30, 128)) > 0.25
+
+
+def test_what_cannot_fit_is_refused_before_any_work(write_history, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(0, 0, 10**9))
+    source = write_history(tmp_path, range(101))
+    with pytest.raises(Refusal, match=r"35\.2 GB on 2048x2048, but 1\.0 GB are free"):
+        regrid_file(source, tmp_path / "moved.nc", 2048, 2048)
     assert list(tmp_path.iterdir()) == [source]
