@@ -39,6 +39,7 @@ def spin_up_case(out: Path, climate: str, grid: str, days: float, overrides: str
 
 
 def finish_spin_up(case: Case, out: Path, ranks: int, watch: Callable[[int], None], keep: bool, settle: bool) -> None:
+    from nn_tools.regrid import cap_supersaturation
     from nn_tools.regrid.compression import compress_initial
     from nn_tools.regrid.stratosphere import settle_stratosphere
 
@@ -49,5 +50,6 @@ def finish_spin_up(case: Case, out: Path, ranks: int, watch: Callable[[int], Non
         compress_initial(case.last_initial_file(), scratch)
         if settle:
             settle_stratosphere(scratch)
+        cap_supersaturation(scratch)
     if not keep:
         shutil.rmtree(case.folder)

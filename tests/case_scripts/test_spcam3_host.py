@@ -55,7 +55,8 @@ def given(tmp_path_factory):
             initial.createDimension(name, len(values))
             initial.createVariable(name, "f8", name)[:] = values
         for name in INITIAL_FIELDS[2:]:
-            initial.createVariable(name, "f8", ("lat", "lon"))
+            dimensions = ("hyam", "lat", "lon") if name in "TQUV" else ("lat", "lon")
+            initial.createVariable(name, "f8", dimensions)[:] = {"T": 250, "PS": 1e5}.get(name, 0)
     physical_bundle(folder / "pt", standard_layout("pt", GRID, relative_humidity="upstream"))
     script(folder / "cam", FAKE_CAM)
     return folder
