@@ -156,7 +156,7 @@ class Network:
         self._ensemble = ensemble = Ensemble(paths)
         self.n_inputs, self.n_outputs = ensemble.shapes[0]
         self.layout = ensemble.layouts[0]
-        meanings = [layout and (layout.inputs, layout.outputs) for layout in ensemble.layouts]
+        meanings = [layout and (layout.inputs, layout.outputs, layout.solin_timing) for layout in ensemble.layouts]
         for path, shape, meaning in zip(ensemble.paths, ensemble.shapes, meanings, strict=True):
             if (shape, meaning) != (ensemble.shapes[0], meanings[0]):
                 raise Refusal(f"{path} has other inputs or outputs than {ensemble.paths[0]}, so they have no mean")

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cam_mods.bundle import Ensemble
+from cam_mods.bundle import Ensemble, read_normalisation
 from cam_mods.bundle_files import Paths
 from cam_mods.layout import Fields
 from cam_mods.library import call, call_checked
+from cam_mods.plausibility import require_plausible
 from hybridcam.levels import VerticalGrid
 
 _MEMORY = ("DT_PREV", "DQ_PREV")
@@ -37,7 +38,7 @@ class Blowup:
 
 
 class Coupler:
-    """The mean tendencies of one or more bundles, whose inputs may differ.
+    """The mean tendencies of one or more bundles, each over those that predict it. Their inputs may differ.
 
     `variables` names what `step` needs. If `solin_timing` is "lagged", SOLIN must be the mean of the insolation at
     this step and the one before.
@@ -49,6 +50,9 @@ class Coupler:
         levels = np.array([grid.p0, *grid.hyai, *grid.hybi])
         for member, path in enumerate(self._ensemble.paths, start=1):
             call_checked("ensemble_check", self._ensemble.handle, member, path, grid.nlev, levels)
+            stated = read_normalisation(path, "model.txt", *self._ensemble.shapes[member - 1])
+            assert stated.layout is not None
+            require_plausible(stated.layout, stated.input_mean, stated.output_scale, path)
         layouts = [layout for layout in self._ensemble.layouts if layout]
         inputs = [name for layout in layouts for name in layout.variables]
         self.variables = tuple(dict.fromkeys(["T", "Q", "PS", "LHFLX", *inputs]))

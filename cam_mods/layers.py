@@ -12,6 +12,7 @@ from hybridcam.errors import Refusal
 FKB_ACTIVATIONS = ("linear", "relu", "leakyrelu", "sigmoid", "tanh", "gaussian", "step")
 ACTIVATIONS = (*FKB_ACTIVATIONS, "elu", "softplus", "silu", "gelu")
 FKB_EPSILON = 1e-3
+MOST_WEIGHTS = 50_000_000  # as in hybrid_fkb.F90
 
 
 @dataclass(frozen=True, eq=False)

@@ -222,6 +222,8 @@ def choose_layout(
     relative_humidity: str,
 ) -> tuple[str, Layout]:
     """The name and layout of a standard configuration, or of the user's own lists."""
+    if config and inputs is not None:
+        raise Refusal(f"give the configuration {config} or your own inputs, not both")
     name = (config or "rh").lower() if inputs is None and outputs is None else "custom"
     lists = _lists(config, inputs, outputs)
     deepest = max((last or 0 for side in lists for _, _, last, _ in _words(side)), default=0)

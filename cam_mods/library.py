@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 import platform
 import shutil
 import subprocess
@@ -30,11 +31,14 @@ FLAGS = ("-std=f2008", "-O3", "-fno-trapping-math", "-ffp-contract=off", "-frecu
 _PREFIX_LIBRARIES = Path(sys.prefix) / "lib"
 BLAS_FLAGS = (f"-L{_PREFIX_LIBRARIES}", f"-Wl,-rpath,{_PREFIX_LIBRARIES}", "-lopenblas")
 _BUFFER_BYTES = 2048
+_COMPILER = "HYBRIDCAM_FC"
 
 
 def compile_fortran(sources: Sequence[Path], target: Path, flags: Sequence[str]) -> None:
-    """Compile and link with gfortran and OpenBLAS. Module files land beside the target."""
+    """Compile and link with gfortran, or $HYBRIDCAM_FC, and OpenBLAS. Module files land beside the target."""
     compiler = shutil.which("gfortran", path=Path(sys.prefix) / "bin") or shutil.which("gfortran")
+    if (chosen := os.environ.get(_COMPILER)) and not (compiler := shutil.which(chosen)):
+        raise Refusal(f"{_COMPILER} is {chosen}, which is not a program")
     if compiler is None:
         raise Refusal("gfortran is needed to compile the coupler, but is not on the PATH; start commands with ./run")
     command = [compiler, *flags, *map(str, sources), "-o", target.name, *BLAS_FLAGS]
@@ -43,13 +47,23 @@ def compile_fortran(sources: Sequence[Path], target: Path, flags: Sequence[str])
         raise Refusal(f"{compiler} could not compile the coupler:\n{result.stderr.strip()}")
 
 
+def _seal(content: bytes) -> bytes:
+    """What is appended to the library, where the loader ignores it. Loading a damaged one can kill the process."""
+    return hashlib.sha256(content).digest()
+
+
+def _is_whole(library: Path) -> bool:
+    content, length = library.read_bytes() if library.is_file() else b"", len(_seal(b""))
+    return content[-length:] == _seal(content[:-length])
+
+
 def build_library() -> Path:
-    """The shared library, compiled now unless the cache has it. Finding it there writes nothing."""
-    digest = hashlib.sha256(repr((FLAGS, BLAS_FLAGS, platform.machine())).encode())
+    """The shared library, compiled now unless the cache has it whole. Finding it there writes nothing."""
+    digest = hashlib.sha256(repr((FLAGS, BLAS_FLAGS, platform.machine(), os.environ.get(_COMPILER, ""))).encode())
     for source in LIBRARY_SOURCES:
         digest.update(source.read_bytes())
     library = cache_folder().absolute() / "coupler" / f"libhybridcam-{digest.hexdigest()[:16]}.so"
-    if library.exists():
+    if _is_whole(library):
         return library
 
     from filelock import FileLock
@@ -57,9 +71,11 @@ def build_library() -> Path:
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(library.with_suffix(".lock")):
-            if not library.exists():
+            if not _is_whole(library):
                 with published(library) as scratch:
                     compile_fortran(LIBRARY_SOURCES, scratch, [*FLAGS, "-shared", "-fPIC"])
+                    content = scratch.read_bytes()
+                    scratch.write_bytes(content + _seal(content))
     except OSError as error:
         raise Refusal(
             f"cannot compile the coupler into {library.parent} ({error.strerror}); point HYBRIDCAM_CACHE elsewhere"
@@ -69,7 +85,11 @@ def build_library() -> Path:
 
 @cache
 def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(build_library()))
+    library = build_library()
+    try:
+        return ctypes.CDLL(str(library))
+    except OSError as error:
+        raise Refusal(f"cannot load {library} ({error}); remove it, or point HYBRIDCAM_CACHE elsewhere") from error
 
 
 def _to_c(argument: Any) -> Any:

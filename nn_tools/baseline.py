@@ -34,6 +34,8 @@ def fit_linear(dataset: Path, out: Path, *, progress: Progress | None = None) ->
             done += len(x)
             if progress:
                 progress(done, sum(data.samples.values()))
+    if not all(np.isfinite(total).all() for total in products.values()):
+        data.require_intact()
     # Least squares would undo the floor under a divisor with a huge weight, which this ridge prevents.
     added = scaling.varying_inputs * (1 - data.input_moments.std.astype(np.float32) / data.input_scale)
     ridge = np.diag(np.append(data.samples["train"] * (_RIDGE * added) ** 2, 0))

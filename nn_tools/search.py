@@ -21,6 +21,7 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 _Ordered = AfterValidator(_ordered)
 _Depth = Annotated[int, Field(ge=1, le=64)]
 _Width = Annotated[int, Field(ge=1, le=4096)]
+_Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
 _Fraction = Annotated[float, Field(ge=0, lt=1)]
 _Positive = Annotated[float, Field(gt=0)]
 
@@ -41,9 +42,9 @@ class TrainingSettings(Table):
     """The defaults are those with which the paper's networks were trained, except for `output_layer`."""
 
     seed: NonNegativeInt = 0
-    epochs: PositiveInt = 100
+    epochs: _Epochs = 100
     batch_size: Annotated[int, Field(ge=2, le=1 << 17)] = 5000
-    patience: PositiveInt = 5
+    patience: _Epochs = 5
     samples_per_epoch: PositiveInt | None = None
     validation_samples: PositiveInt | None = None
     max_operations: _Positive | None = None  # floating-point operations in a trial, at 6 per weight and sample

@@ -73,6 +73,7 @@ contains
       if (.not. allocated(error)) call file%load(folder//'/'//name, error)
       if (allocated(error)) return
       allocate (values(n))
+      file%width = bundle%model%number_width  ! for a file of one number
       call file%read_row('values for the '//side//' of '//model_name, n, values, error)
       if (allocated(error) .or. file%at_end()) return
       call file%next_word()

@@ -49,7 +49,8 @@ contains
     end associate
   end subroutine check_member
 
-  ! The ensemble-mean tendencies. Previous tendencies that the host leaves out take their training means.
+  ! Each tendency is the mean over the members that predict it on that level.
+  ! Previous tendencies that the host leaves out take their training means.
   ! A column's result does not depend on its neighbours, and so not on the number of ranks.
   subroutine coupler_step(networks, fields, dt, applied, work, error)
     type(network_type), intent(in) :: networks(:)  ! each passed by check_member
@@ -59,14 +60,14 @@ contains
     real(sp), intent(out) :: work(block_size, *)   ! of length work_size(networks)
     character(:), allocatable, intent(out) :: error
     integer :: first, last, n, member, j
-    real(sp) :: weight
+    real(sp) :: weights(size(applied%heating, 2), var_dt:var_dq)
     logical :: first_step
 
     call check_fields(networks, fields, size(applied%heating, 1), error)
     if (.not. dt > 0.0_sp) error = 'the time step must be positive'
     if (allocated(error)) return
     first_step = .not. (associated(fields(var_dt_prev)%values) .and. associated(fields(var_dq_prev)%values))
-    weight = 1.0_sp/real(size(networks), sp)
+    call member_weights(networks, weights)
 
     do first = 1, size(applied%heating, 1), max_columns
       last = min(first + max_columns - 1, size(applied%heating, 1))
@@ -84,8 +85,8 @@ contains
           call compute_features(network%layout, fields, first, last, work(start, 1))
           call evaluate_block(network, start, start + n - 1, padded_length(network%padding, n), work, &
                               applied%out_of_range(first:last))
-          call add_outputs(network%layout, var_dt, weight, work(start, 1), first, last, applied%heating)
-          call add_outputs(network%layout, var_dq, weight, work(start, 1), first, last, applied%moistening)
+          call add_outputs(network%layout, var_dt, weights(:, var_dt), work(start, 1), first, last, applied%heating)
+          call add_outputs(network%layout, var_dq, weights(:, var_dq), work(start, 1), first, last, applied%moistening)
         end associate
       end do
       applied%out_of_range(first:last) = applied%out_of_range(first:last)/real(size(networks), sp)
@@ -121,10 +122,28 @@ contains
     end do
   end subroutine check_fields
 
-  pure subroutine add_outputs(layout, variable, weight, outputs, first, last, total)
+  ! One over the number of members that predict each level of DT and DQ.
+  pure subroutine member_weights(networks, weights)
+    type(network_type), intent(in) :: networks(:)
+    real(sp), intent(out) :: weights(:, var_dt:)
+    integer :: member, i
+
+    weights = 0.0_sp
+    do member = 1, size(networks)
+      do i = 1, size(networks(member)%layout%outputs)
+        associate (output => networks(member)%layout%outputs(i))
+          if (output%variable /= var_dt .and. output%variable /= var_dq) cycle
+          weights(output%first:output%last, output%variable) = weights(output%first:output%last, output%variable) + 1.0_sp
+        end associate
+      end do
+    end do
+    weights = 1.0_sp/max(weights, 1.0_sp)
+  end subroutine member_weights
+
+  pure subroutine add_outputs(layout, variable, weights, outputs, first, last, total)
     type(layout_type), intent(in) :: layout
     integer, intent(in) :: variable, first, last
-    real(sp), intent(in) :: weight, outputs(block_size, *)
+    real(sp), intent(in) :: weights(:), outputs(block_size, *)
     real(sp), contiguous, intent(inout) :: total(:, :)
     integer :: i, j, k
 
@@ -133,7 +152,7 @@ contains
       do k = layout%outputs(i)%first, layout%outputs(i)%last
         j = j + 1
         if (layout%outputs(i)%variable /= variable) cycle
-        total(first:last, k) = total(first:last, k) + weight*outputs(:last - first + 1, j)
+        total(first:last, k) = total(first:last, k) + weights(k)*outputs(:last - first + 1, j)
       end do
     end do
   end subroutine add_outputs

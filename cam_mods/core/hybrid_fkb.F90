@@ -24,6 +24,7 @@ module hybrid_fkb
 
   type :: fkb_model
     integer :: n_inputs = 0, n_outputs = 0
+    integer :: number_width = 0  ! the scanner's, at the end of the file
     type(fkb_layer), allocatable :: layers(:)
   end type fkb_model
 
@@ -39,6 +40,7 @@ contains
     if (.not. allocated(error)) call read_description(file, model, error)
     if (.not. allocated(error)) call skip_learning_rate(file, model%layers, error)
     if (.not. allocated(error)) call read_values(file, model%layers, error)
+    model%number_width = file%width
     if (allocated(error) .or. file%at_end()) return
     call file%next_word()
     error = file%place()//'surplus values after the last layer'

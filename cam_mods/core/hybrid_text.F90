@@ -19,6 +19,7 @@ module hybrid_text
     integer :: first = 1, last = 0 ! where that word lies in the text
     integer :: repeats = 0         ! values still owed by a word such as 3*0.5
     real(sp) :: value = 0.0_sp     ! of the last number read
+    integer :: width = 0           ! of every number in the last row, unsigned; see follow_width
   contains
     procedure :: load, next_word, word, at_end, at_line_end, read_row, words_left, place
   end type scanner
@@ -171,7 +172,7 @@ contains
     real(sp), intent(out) :: values(n)
     character(:), allocatable, intent(out) :: error
     integer :: i, star, first_line
-    logical :: valid
+    logical :: valid, is_cut
 
     first_line = self%word_line
     do i = 1, n
@@ -189,6 +190,12 @@ contains
           return
         end if
       end if
+      call follow_width(self, starts_row=i == 1 .and. (n > 1 .or. self%width == 0), is_cut=is_cut)
+      if (is_cut) then
+        error = self%place()//"the file is cut short inside its last number, '"//self%word()// &
+                "'; if that number is whole, end its line"
+        return
+      end if
       values(i) = self%value
       self%repeats = self%repeats - 1
     end do
@@ -196,6 +203,24 @@ contains
     error = self%place()//'surplus values after the '//decimal(n)//' '//what
     if (first_line < self%word_line) error = error//', or too few from line '//decimal(first_line)//' on'
   end subroutine read_row
+
+  ! Programs write every number of a row alike, as in -1.23456789e-05. A shorter one that ends the file was cut.
+  pure subroutine follow_width(self, starts_row, is_cut)
+    type(scanner), intent(inout) :: self
+    logical, intent(in) :: starts_row
+    logical, intent(out) :: is_cut
+    integer, parameter :: least_width = 13  ! FKB's %.7e
+    integer :: width
+
+    width = self%last - self%first + merge(0, 1, self%text(self%first:self%first) == '-')
+    is_cut = self%last == len(self%text) .and. .not. starts_row .and. width < self%width
+    if (starts_row) self%width = merge(width, 0, width >= least_width)
+    if (width /= self%width) then
+      self%width = 0
+    else if (self%text(self%last - 3:self%last - 3) /= 'e') then
+      self%width = 0
+    end if
+  end subroutine follow_width
 
   ! The r of Fortran's r*value, and the position of its star; 1 and 0 for any other word.
   integer function repeat_count(text, star)

@@ -83,9 +83,9 @@ def preprocess(
 
     The history of several cases gives a set of mixed climates.
     """
-    if not (config or inputs):
+    if not config and inputs is None:
         raise click.UsageError("give --config, or your own --inputs")
-    if config and inputs:
+    if config and inputs is not None:
         raise click.UsageError("give --config or --inputs, not both")
     if validation_days and validation_share is not None:
         raise click.UsageError("give --validation-share or --validation-days, not both")
@@ -153,7 +153,7 @@ def train(
     """
     values: dict[str, Any] = {key: value for key, value in named.items() if value is not None}
     if linear:
-        if values or assignments or trials != 1 or first:
+        if values or assignments or trials != 1 or first or threads:
             raise click.UsageError("--linear is a least-squares fit, and takes no training settings")
         from nn_tools.baseline import fit_linear
 
@@ -224,7 +224,7 @@ def convert(model: Path, out: Path, **description: Any) -> None:
     from nn_tools import conversion
 
     if out.suffix.lower() in (".keras", ".h5"):
-        if any(description.values()):
+        if any(value is not None for value in description.values()):
             raise click.UsageError("writing a Keras file takes no option but --out")
         result = conversion.export_keras(model, out)
     else:

@@ -9,6 +9,7 @@ from cam_mods.bundle import Bundle, Network, read_bundle, read_normalisation, wr
 from cam_mods.bundle_files import NORMALISATION_FILES
 from cam_mods.layers import FKB_ACTIVATIONS, Dense
 from cam_mods.layout import Entries, choose_layout, standard_layout
+from cam_mods.plausibility import require_plausible
 from hybridcam.configurations import STANDARD_CONFIGURATIONS
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant, sha256
@@ -51,7 +52,7 @@ def convert(
         raise Refusal(f"{source}: no such file or folder")
     require_vacant(out)
     if source.is_dir() or source.name == "model.txt":
-        if normalization or activation:
+        if normalization or activation is not None:
             raise Refusal(f"{source} is an FKB network, which has its own normalisation files and activations")
         source = source / "model.txt" if source.is_dir() else source
         bundle, answers, notes = _from_fkb(source.parent)
@@ -63,6 +64,8 @@ def convert(
     bundle = _described(bundle, source, config, inputs, outputs, solin_timing, relative_humidity)
     if relative_humidity and not (bundle.layout and bundle.layout.relative_humidity == relative_humidity):
         raise Refusal(f"{source}: {relative_humidity} relative humidity needs RH among the inputs to apply to")
+    if bundle.layout:
+        require_plausible(bundle.layout, bundle.input_mean, bundle.output_scale, source)
     notes += _coupling_notes(bundle)
     origin = {"file": source.name, "sha256": sha256(source)}
     provenance = {"kind": "converted", "config": _config_name(bundle), "source": origin, "notes": notes}
@@ -148,11 +151,11 @@ def _described(
 ) -> Bundle:
     """The bundle with the layout that the user states. Networks from elsewhere have learned from SPCAM3's history."""
     known = bundle.layout
-    if not (config or inputs or outputs):
+    if not config and inputs is None and outputs is None:
         if timing and not known:
             raise Refusal(f"{source}: a timing of SOLIN needs a configuration or a list of inputs to apply to")
         return replace(bundle, layout=replace(known, solin_timing=timing)) if known and timing else bundle
-    if not config and not inputs:
+    if not config and inputs is None:
         raise Refusal(f"{source}: a list of outputs needs a configuration or a list of inputs with it")
     grid, usual_timing = (known.grid, known.solin_timing) if known else (CAM_LEVELS, "lagged")
     humidity = humidity or (known and known.relative_humidity) or "unbounded"

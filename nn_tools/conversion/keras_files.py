@@ -13,10 +13,11 @@ from typing import Any
 
 import h5py
 
+from cam_mods.layers import MOST_WEIGHTS
 from hybridcam.errors import Refusal
 from nn_tools.conversion.framework import keras
 from nn_tools.conversion.keras_layers import dense_layer
-from nn_tools.conversion.keras_weights import MOST_PARAMETERS, legacy_weights, model_from_weights
+from nn_tools.conversion.keras_weights import legacy_weights, model_from_weights
 
 # The options that matter at inference, for each class.
 _OPTIONS = {
@@ -55,12 +56,14 @@ def load_model(path: Path, activation: str | None = None) -> tuple[Any, list[str
             model.load_weights(path)
         else:
             raise Refusal("it is not a whole .keras or .h5 file")
+        if activation is not None:
+            raise Refusal("it states its own activations; an activation is for a file of weights alone")
     except Refusal as error:
         raise Refusal(f"{path}: {error}") from error
     except (OSError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile) as error:
         reason = str(error).strip().partition("\n")[0][:200]
         raise Refusal(f"{path} is damaged or is not a Keras model ({type(error).__name__}: {reason})") from error
-    return model, ["the file states its activations, so the one given was not used"] if activation else []
+    return model, []
 
 
 def _build(model: dict[str, Any]) -> Any:
@@ -78,8 +81,8 @@ def _build(model: dict[str, Any]) -> Any:
     if not shape or len(shape) != 2 or not shape[1]:
         raise Refusal(f"layer {first['name']!r} takes inputs of shape {shape}, not rows of a stated length")
     widths = [shape[1], *(layer.units for layer in layers if isinstance(layer, keras.layers.Dense))]
-    if sum(a * b for a, b in pairwise(widths)) > MOST_PARAMETERS:
-        raise Refusal(f"the model has more than {MOST_PARAMETERS:,} weights")
+    if sum(a * b for a, b in pairwise(widths)) > MOST_WEIGHTS:
+        raise Refusal(f"the model has more than {MOST_WEIGHTS:,} weights")
     return keras.Sequential([keras.Input((shape[1],)), *layers])
 
 

@@ -6,12 +6,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from cam_mods.layers import ACTIVATIONS
+from cam_mods.layers import ACTIVATIONS, MOST_WEIGHTS
 from hybridcam.errors import Refusal
 from nn_tools.conversion.framework import keras
 from nn_tools.conversion.keras_layers import activation_layer, dense_layer
-
-MOST_PARAMETERS = 50_000_000
 
 Weights = dict[str, dict[str, np.ndarray]]  # by layer and then by weight, both in order
 
@@ -24,8 +22,8 @@ def _array(group: h5py.Group, name: str) -> np.ndarray:
     dataset = group[name]
     if dataset.file != group.file or dataset.external or dataset.is_virtual:
         raise Refusal(f"{dataset.name} is stored in another file")
-    if dataset.size > MOST_PARAMETERS:
-        raise Refusal(f"the model has more than {MOST_PARAMETERS:,} weights")
+    if dataset.size > MOST_WEIGHTS:
+        raise Refusal(f"the model has more than {MOST_WEIGHTS:,} weights")
     return np.asarray(dataset)
 
 
@@ -69,6 +67,8 @@ def parse_activation(text: str | None) -> tuple[str, float]:
         raise Refusal(f"{text!r} is not an activation {choices}; there are {', '.join(_ACTIVATIONS)}")
     if match[1] == "leakyrelu" and not match[2]:
         raise Refusal("leakyrelu needs its slope, as in leakyrelu:0.15")
+    if match[1] == "elu" and match[2] and not float(match[2]):
+        raise Refusal("elu with an alpha of 0 is relu; give that")
     return match[1], float(match[2] or 0)
 
 
@@ -77,10 +77,12 @@ def model_from_weights(file: h5py.File, activation: str | None) -> tuple[Any, li
     ordered = "layer_names" in file.attrs
     if not ordered and "layers" not in file:
         raise Refusal("it holds neither a Keras model nor Keras weights")
-    name, slope = parse_activation(activation)
     stored = legacy_weights(file) if ordered else _numbered_weights(file["layers"])
     kinds = {layer: _kind(layer, weights, ordered) for layer, weights in stored.items()}
     blocks = _blocks(kinds, ordered)
+    name, slope = parse_activation(activation or "linear" * (len(blocks) == 1))
+    if len(blocks) == 1 and name != "linear":
+        raise Refusal(f"it has no hidden layer to take the activation {activation}")
     layers: list[Any] = []
     for block in blocks:
         for layer in block:
@@ -94,8 +96,9 @@ def model_from_weights(file: h5py.File, activation: str | None) -> tuple[Any, li
     weights = [values for block in blocks for layer in block for values in stored[layer].values()]
     model = keras.Sequential([keras.Input(weights[0].shape[:1]), *layers])
     model.set_weights(weights)
+    hidden = activation or name
     notes = [
-        f"weights only: the layers are taken to be one chain, with {activation} in all but the last, which is linear"
+        f"weights only: the layers are taken to be one chain, with {hidden} in all but the last, which is linear"
     ]
     if "norm" in kinds.values():
         place = "" if ordered else " to follow the activation, and"

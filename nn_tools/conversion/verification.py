@@ -14,6 +14,10 @@ TOLERANCE = 1e-3  # Float32 sums in another order differ by about 1e-6; a wrong 
 Source = Callable[[np.ndarray], np.ndarray]
 
 
+class Disagreement(Refusal):
+    """The network itself has no one finite answer, or the bundle's is not the source's."""
+
+
 def normalising(bundle: Bundle, model: Source) -> Source:
     """A model of normalised inputs as one of unnormalised inputs."""
     mean, scale = np.asarray(bundle.input_mean, np.float32), np.asarray(bundle.input_scale, np.float32)
@@ -31,10 +35,12 @@ def verify(folder: Path, bundle: Bundle, source: Source, name: str, inputs: np.n
         inputs = (bundle.input_mean + bundle.input_scale * noise).astype(np.float32)
     expected = source(inputs).astype(np.float64)
     if not np.all(np.isfinite(expected)):
-        raise Refusal(f"{name} gives outputs that are not finite for ordinary inputs")
+        raise Disagreement(f"{name} gives outputs that are not finite for ordinary inputs")
     found = Network(folder).predict(inputs) * np.asarray(bundle.output_scale, np.float64)
     errors = np.abs(found - expected).max(axis=0) / np.maximum(np.abs(expected).max(axis=0), 1e-30)
     if not errors.max() <= TOLERANCE:
         worst = int(np.argmax(errors))
-        raise Refusal(f"{name}: the compiled core differs from the source by {errors[worst]:.1e} of output {worst + 1}")
+        raise Disagreement(
+            f"{name}: the compiled core differs from the source by {errors[worst]:.1e} of output {worst + 1}"
+        )
     return float(errors.max())

@@ -27,6 +27,11 @@ class Member:
         profiles = scatter_outputs(self.layout, self._network.predict(compute_features(self.layout, columns)))
         return np.vstack([profiles["DT"], profiles["DQ"]], dtype=float)
 
+    def predicted(self) -> np.ndarray:
+        """1 for each row of `tendencies` that the network predicts, and 0 for the others."""
+        profiles = scatter_outputs(self.layout, np.ones((1, self.layout.n_outputs)))
+        return np.append(profiles["DT"], profiles["DQ"])
+
     def excess(self, features: np.ndarray) -> np.ndarray:
-        """The signed distance of inputs from their training range, in units of inp_div: standard deviations."""
+        """The signed distance of inputs from their training range, in units of inp_div."""
         return np.asarray((features - np.clip(features, self.lowest, self.highest)) / self._scale)

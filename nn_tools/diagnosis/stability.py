@@ -162,4 +162,5 @@ def _derivative(members: list[Member], mean: Columns, variable: str, nudge: np.n
         if not np.isfinite(tendencies).all():
             raise Refusal(f"{member.path} gives tendencies that are not finite at the mean state")
         total += (tendencies[:, :n] - tendencies[:, n:]) / np.diag(moved[:, :n] - moved[:, n:])
-    return total / len(members)
+    predicting = sum(member.predicted() for member in members)
+    return total / np.maximum(predicting, 1)[:, None]

@@ -26,8 +26,11 @@ def predict_file(bundle: Path, inputs: Path, out: Path) -> tuple[int, int]:
         )
     with published(out) as scratch, start_rows(scratch, (len(rows), network.n_outputs)) as file:
         for start in range(0, len(rows), _ROWS_PER_BLOCK):
-            block = rows[start : start + _ROWS_PER_BLOCK]
+            with np.errstate(over="ignore"):
+                block = rows[start : start + _ROWS_PER_BLOCK].astype(np.float32, copy=False)
             if not (finite := np.isfinite(block).all(axis=1)).all():
-                raise Refusal(f"{inputs}: row {start + finite.argmin()} (counting from 0) holds NaN or infinity")
+                raise Refusal(
+                    f"{inputs}: row {start + finite.argmin()} (counting from 0) holds NaN or infinity as float32"
+                )
             file.write(network.predict(block).data)
     return len(rows), network.n_outputs

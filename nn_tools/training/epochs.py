@@ -1,9 +1,7 @@
 """The epochs of one trial: its budget, early stopping, and the checkpoint from which it resumes."""
 
-import json
 import math
 import time
-import zipfile
 from collections.abc import Iterator
 from itertools import batched
 from pathlib import Path
@@ -11,18 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from hybridcam.errors import Refusal
-from hybridcam.files import published
-from hybridcam.formats import Format
 from hybridcam.progress import Progress
-from nn_tools.search import Budget, Hyperparameters, TrainingSettings, trial_changes
+from nn_tools.search import Budget, Hyperparameters, TrainingSettings
+from nn_tools.training.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from nn_tools.training.learner import Batch, Learner, steps_per_call
 from nn_tools.training.scaling import Scaling
 from nn_tools.training.water_budget import WaterBudget
 from nn_tools.training_set import TrainingSet
 from nn_tools.training_set.row_files import in_order, shuffled
 
-_CHECKPOINT_FORMAT = Format("checkpoint")
 _VALIDATION_ROWS = 1024
 
 
@@ -56,14 +51,15 @@ class Fit:
             losses = {"training_loss": self._train_epoch(progress)}
             if self._dataset.samples["validation"] and math.isfinite(losses["training_loss"]):
                 losses |= self._validate()
-            self.diverged = not all(map(math.isfinite, losses.values()))
+            weights = self.learner.weights()
+            self.diverged = not all(np.isfinite(x).all() for x in [np.array([*losses.values()]), *weights.values()])
             if self.diverged:
                 return
             self.epochs.append({**losses, "cpu_seconds": round(time.process_time() - started, 3)})
             watched = [epoch.get("validation_loss", epoch["training_loss"]) for epoch in self.epochs]
             self.best_epoch = 1 + watched.index(min(watched))
             if self.best_epoch == len(self.epochs):
-                self._best_weights = self.learner.weights()
+                self._best_weights = weights
             if not self._finished():
                 self._save(checkpoint, identity)
         self.learner.restore(self._best_weights)
@@ -124,23 +120,15 @@ class Fit:
             losses["negative_precipitation_share"] = float(np.mean(deficit > 0))
         return losses
 
-    def _save(self, checkpoint: Path, identity: dict[str, Any]) -> None:
-        record = _CHECKPOINT_FORMAT.stamped({"identity": identity, "epochs": self.epochs, "best": self.best_epoch})
-        arrays: dict[str, Any] = {f"best_{name}": values for name, values in self._best_weights.items()}
-        arrays |= self.learner.state()
-        with published(checkpoint) as scratch:
-            np.savez(scratch, record=json.dumps(record), **arrays)
+    def _save(self, path: Path, identity: dict[str, Any]) -> None:
+        record = {"identity": identity, "epochs": self.epochs, "best": self.best_epoch}
+        best = {f"best_{name}": values for name, values in self._best_weights.items()}
+        write_checkpoint(path, Checkpoint(record, best | self.learner.state()))
 
-    def _resume(self, checkpoint: Path, identity: dict[str, Any]) -> None:
-        """Continue from the checkpoint if it is this trial's; one made with other data or settings is of no use."""
-        if not checkpoint.exists():
-            return
-        try:
-            with np.load(checkpoint) as stored:
-                record = _CHECKPOINT_FORMAT.upgraded(json.loads(str(stored["record"])), checkpoint)
-                if not trial_changes(record["identity"], identity):
-                    self.epochs, self.best_epoch = record["epochs"], record["best"]
-                    self._best_weights = {name: stored[f"best_{name}"] for name in self._best_weights}
-                    self.learner.restore({name: stored[name] for name in self.learner.state()})
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise Refusal(f"{checkpoint} is damaged; remove it to start this trial again") from error
+    def _resume(self, path: Path, identity: dict[str, Any]) -> None:
+        stored = read_checkpoint(path, identity)
+        names = [*self.learner.state(), *(f"best_{name}" for name in self._best_weights)]
+        if stored and stored.arrays.keys() == set(names):
+            self.epochs, self.best_epoch = stored.record["epochs"], stored.record["best"]
+            self._best_weights = {name: stored.arrays[f"best_{name}"] for name in self._best_weights}
+            self.learner.restore({name: stored.arrays[name] for name in self.learner.state()})

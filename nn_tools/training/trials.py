@@ -1,6 +1,7 @@
 """Trials of the random search: each trains one network, or an ensemble, and leaves verified bundles."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,19 @@ from filelock import FileLock, Timeout
 
 from cam_mods.bundle import Bundle, Network, write_bundle
 from cam_mods.bundle_files import MEMBER
+from cam_mods.layers import MOST_WEIGHTS
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant
 from hybridcam.progress import Progress
-from nn_tools.conversion.verification import normalising, verify
+from nn_tools.conversion.verification import Disagreement, normalising, verify
 from nn_tools.search import DEFAULT_SETTINGS, Budget, TrainingSettings, draw_trial, trial_changes
+from nn_tools.training.checkpoints import checkpoint_path, checkpoints_beside, read_checkpoint
 from nn_tools.training.outcomes import PROVENANCE, Trial, read_trial
 from nn_tools.training_set import TrainingSet
 from nn_tools.training_set.row_files import in_order
 
 _VERIFIED_ROWS = 256
+_MOST_TRIALS, _LAST_NUMBER, _MOST_THREADS = 10_000, 999_999_999, 1024
 
 
 def train(
@@ -32,16 +36,15 @@ def train(
     progress: Progress | None = None,
 ) -> list[Trial]:
     """Trials first, first + 1 ... as out/trial-0000 and so on. Those already there are kept."""
-    if trials < 1:
-        raise Refusal(f"the number of trials must be at least 1, not {trials}")
+    if not 1 <= trials <= _MOST_TRIALS:
+        raise Refusal(f"the number of trials must be from 1 to {_MOST_TRIALS:,}, not {trials:,}")
+    _require_in_range(first + trials - 1, threads)
     data = TrainingSet(dataset)
     folders = {number: Path(out) / f"trial-{number:04d}" for number in range(first, first + trials)}
     steps = {}  # of each trial that is still to do
     for number, folder in folders.items():
         if not _finished(folder, _identity(data, number, settings)):
-            design, layout = draw_trial(number, settings.seed, settings.space), data.layout
-            budget = Budget.of(design, settings, data.samples["train"], layout.n_inputs, layout.n_outputs)
-            steps[number] = settings.members * budget.steps
+            steps[number] = settings.members * _budget(data, number, settings).steps
     done, total = 0, sum(steps.values())
 
     def overall(step: float, _: float) -> None:
@@ -66,26 +69,53 @@ def train_trial(
 ) -> Trial:
     """Train trial `number` into the bundle `out`, resuming after its last whole epoch if it was interrupted."""
     out = Path(out).resolve() if Path(out).name in ("", "..") else Path(out)
-    if number < 0:
-        raise Refusal(f"trials are numbered from 0, not {number}")
+    _require_in_range(number, threads)
     data = TrainingSet(dataset)
     identity = _identity(data, number, settings)
     if not _finished(out, identity):
+        _budget(data, number, settings)
         for split in data.samples:
             # A damaged or unsuitable set is refused before anything is written.
             data.rows(split, with_surface=bool(settings.precipitation_penalty))
         out.parent.mkdir(parents=True, exist_ok=True)
         lock = out.with_name(f".{out.name}.lock")
-        checkpoints = [out.with_name(f".{out.name}.checkpoint{member or ''}.npz") for member in range(settings.members)]
+        checkpoints = [checkpoint_path(out, member) for member in range(settings.members)]
         try:
             with FileLock(lock, blocking=False):
                 if not _finished(out, identity):
+                    for path in checkpoints_beside(out):
+                        read_checkpoint(path, identity)  # refuses those of other settings
                     _train(data, settings, identity, out, checkpoints, threads, progress)
         except Timeout as error:
             raise Refusal(f"{out} is being trained by another process") from error
         for path in (*checkpoints, lock):
             path.unlink(missing_ok=True)
     return read_trial(out)
+
+
+def _require_in_range(number: int, threads: int | None) -> None:
+    if not 0 <= number <= _LAST_NUMBER:
+        raise Refusal(f"trials are numbered from 0 to {_LAST_NUMBER:,}, not {number:,}")
+    if threads is not None and not 1 <= threads <= _MOST_THREADS:
+        raise Refusal(f"the number of threads must be from 1 to {_MOST_THREADS:,}, not {threads:,}")
+
+
+def _budget(data: TrainingSet, number: int, settings: TrainingSettings) -> Budget:
+    """Refuses a trial whose network no bundle could hold, or whose batches the machine could not."""
+    design, sizes = draw_trial(number, settings.seed, settings.space), (data.layout.n_inputs, data.layout.n_outputs)
+    budget = Budget.of(design, settings, data.samples["train"], *sizes)
+    drawn, units = (
+        f"trial {number} has {design.hidden_layers} layers of {design.width}",
+        design.hidden_layers * design.width,
+    )
+    weights = sum((n_in + 1) * n_out for n_in, n_out in design.kernel_shapes(*sizes)) + 4 * units * design.batch_norm
+    if weights > MOST_WEIGHTS:
+        raise Refusal(f"{drawn}, with {weights:,} weights, but a bundle holds {MOST_WEIGHTS:,}; narrow the space")
+    # The backward pass keeps at least two float32 values of each unit for each sample.
+    needed, memory = 8 * units * budget.batch_size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory:
+        raise Refusal(f"{drawn}, whose batches need {needed / 1e9:.0f} GB of this machine's {memory / 1e9:.0f}")
+    return budget
 
 
 def _identity(data: TrainingSet, number: int, settings: TrainingSettings) -> dict[str, Any]:
@@ -140,7 +170,8 @@ def _train(
             "cpu_seconds": round(sum(epoch["cpu_seconds"] for epoch in fit.epochs), 3),
         }
         if fit.diverged:
-            _record_divergence(out, provenance, f"the loss was not finite in epoch {len(fit.epochs) + 1}")
+            data.require_intact(with_surface=bool(settings.precipitation_penalty))
+            _record_divergence(out, provenance, f"the loss or a weight was not finite in epoch {len(fit.epochs) + 1}")
             return
         best = {"best_epoch": fit.best_epoch, "validation_mse": fit.epochs[fit.best_epoch - 1].get("validation_mse")}
         bundles.append(data.bundle(fit.learner.layers(), {"state": "trained", **best, **provenance}))
@@ -153,8 +184,9 @@ def _train(
                     _write_verified(folder / f"{MEMBER}{member:02d}", bundle, data)
                 error = _validation_mse(Network(folder), data, settings)
                 _write_provenance(folder, {"state": "trained", "validation_mse": error, "kind": "ensemble", **shared})
-    except Refusal as error:
+    except Disagreement as error:
         # Weights so large that float32 no longer gives one answer must not stop the search at this trial for good.
+        data.require_intact()
         _record_divergence(out, provenance, str(error))
 
 

@@ -44,7 +44,7 @@ def preprocess(
     inputs: Entries | None = None,
     outputs: Entries | None = None,
     longitudes: int | None = None,
-    validation_share: float = 0.1,
+    validation_share: float | None = None,
     window: Window = ALL_TIMES,
     validation_window: Window | None = None,
     output_scaling: str = "paper",
@@ -54,12 +54,15 @@ def preprocess(
 ) -> TrainingSet:
     """Write the training set `out` in one pass over the history.
 
-    Of each case's records in `window`, the last `validation_share` validates, unless `validation_window` says which do.
+    Of each case's records in `window`, the last `validation_share` (0.1) validates, or else `validation_window` does.
     `output_scaling` is "paper" (1004 and 2.5e6) or "std" (one over each output's standard deviation).
     `relative_humidity` is what RH stands for in `config` (by default "rh") or `inputs`.
     """
     out = Path(out)
     require_vacant(out)
+    if validation_window and validation_share is not None:
+        raise Refusal("give a validation share or validation days, not both")
+    validation_share = 0.1 if validation_share is None else validation_share
     if not 0 <= validation_share < 1:
         raise Refusal(f"the validation share must be at least 0 and below 1, not {validation_share}")
     if output_scaling not in ("paper", "std"):

@@ -1,6 +1,7 @@
 """A training set as it lies on disk."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ from hybridcam.errors import Refusal
 from hybridcam.formats import Format
 from hybridcam.levels import VerticalGrid
 from nn_tools.training_set.moments import Moments
-from nn_tools.training_set.row_files import RowFile
+from nn_tools.training_set.row_files import RowFile, in_order
 
 FORMAT = Format("training-set")
 DESCRIPTION = "dataset.json"
 SURFACE = ("PS", "LHFLX")  # kept untransformed, for the column's water budget
+_LARGEST = 1e12  # beyond any input or output
+_ROWS_PER_CHECK = 16384
 
 
 def has_water_budget(layout: Layout) -> bool:
@@ -64,6 +67,14 @@ class TrainingSet:
             widths["surface"] = len(SURFACE)
         count = self.samples[split]
         return [RowFile(self.folder / f"{split}_{table}.npy", (count, width)) for table, width in widths.items()]
+
+    def require_intact(self, with_surface: bool = False) -> None:
+        """Refuse rows that `preprocess` cannot have written. This reads them all."""
+        for split in self.samples:
+            for file, moments in zip_longest(self.rows(split, with_surface), (self.input_moments, self.output_moments)):
+                low, high = (moments.low, moments.high) if moments and split == "train" else (-_LARGEST, _LARGEST)
+                if not all(np.all((low <= rows) & (rows <= high)) for [rows] in in_order([file], _ROWS_PER_CHECK)):
+                    raise Refusal(f"{file.path} is damaged: it holds NaN or values that were not written to it")
 
     def bundle(self, layers: Sequence[Layer], provenance: dict[str, Any]) -> Bundle:
         """A bundle of layers that map this set's normalised inputs to its scaled outputs."""

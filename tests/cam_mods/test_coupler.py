@@ -41,11 +41,32 @@ def test_a_step_is_the_network_applied_to_the_features(tmp_path, name):
     np.testing.assert_array_equal(result.out_of_range, outside)
 
 
-def test_members_of_an_ensemble_may_have_different_inputs(tmp_path):
+def test_each_output_of_an_ensemble_is_the_mean_over_the_members_that_predict_it(tmp_path):
     layouts = [standard_layout("pt", GRID), parse_layout("V:3-9 SOLIN", "FSNT DT:10-30", GRID)]
-    bundles = [physical_bundle(tmp_path / str(n), layout, seed=n) for n, layout in enumerate(layouts)]
+    bundles = [physical_bundle(tmp_path / str(n), layout, n, moistening=1e-13) for n, layout in enumerate(layouts)]
     result = Coupler([tmp_path / "0", tmp_path / "1"], GRID).step(STATE, DT)
-    assert_close(result.heating, np.mean([expected(bundle)["DT"] for bundle in bundles], axis=0))
+    whole, partial = map(expected, bundles)
+    assert_close(result.heating[9:], (whole["DT"][9:] + partial["DT"][9:]) / 2)
+    assert_close(result.heating[:9], whole["DT"][:9])
+    assert_close(result.moistening, whole["DQ"])
+
+
+@pytest.mark.parametrize(
+    ("true", "inputs", "outputs", "cause"),
+    [
+        ("sh", "Q T PS SOLIN SHFLX LHFLX", "DT DQ", r"input 1 is described as Q\[1\]"),
+        ("sh", "T RH PS SOLIN SHFLX LHFLX", "DT DQ", r"input 59 is described as RH\[29\]"),
+        ("rh", "T Q PS SOLIN SHFLX LHFLX", "DT DQ", r"described as Q\[\d\]"),
+        ("sh", "T Q:30 Q:1-29 SOLIN PS SHFLX LHFLX", "DT DQ", "described as SOLIN"),
+        ("pt", "T RH PS SOLIN SHFLX LHFLX DT_PREV DQ_PREV", "DT DQ", "described as PS"),
+        ("sh", "T Q PS SOLIN SHFLX LHFLX", "DQ DT", "described as DQ"),
+    ],
+)
+def test_a_description_that_the_normalisation_contradicts_is_refused(tmp_path, true, inputs, outputs, cause):
+    physical_bundle(tmp_path, standard_layout(true, GRID))
+    (tmp_path / "features.nml").write_text(parse_layout(inputs, outputs, GRID).namelist())
+    with pytest.raises(Refusal, match=cause):
+        Coupler(tmp_path, GRID)
 
 
 def test_the_first_step_takes_the_mean_of_previous_tendencies(tmp_path):

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import subprocess
 import sys
@@ -38,6 +39,26 @@ def test_changed_source_is_compiled_again_and_a_failure_leaves_nothing(tiny_sour
         library.build_library()
     assert len({built, rebuilt}) == 2
     assert set(built.parent.glob("*.so")) == {built, rebuilt}
+
+
+@pytest.mark.parametrize("damage", ["cut", "emptied", "changed", "linked", "dangling"])
+def test_a_damaged_library_is_compiled_again_before_it_is_loaded(tiny_source, tmp_path, damage):
+    built = library.build_library()
+    whole, prebuilt = built.read_bytes(), tmp_path / "prebuilt.so"
+    built.write_bytes({"emptied": b"", "changed": whole[:999] + b"?" + whole[1000:]}.get(damage, whole[:4096]))
+    if damage in ("linked", "dangling"):  # as in the image
+        built.rename(prebuilt)
+        built.symlink_to(prebuilt if damage == "linked" else "absent")
+    assert library.build_library().read_bytes() == whole
+    assert ctypes.CDLL(str(built)).tiny_
+    assert not prebuilt.exists() or prebuilt.read_bytes() == whole[:4096]
+
+
+def test_a_compiler_that_is_asked_for_is_used(tiny_source, monkeypatch):
+    library.build_library()
+    monkeypatch.setenv("HYBRIDCAM_FC", "false")
+    with pytest.raises(Refusal, match="false could not compile"):
+        library.build_library()
 
 
 def test_a_cache_that_cannot_be_written_is_named(tiny_source, monkeypatch):

@@ -110,6 +110,30 @@ def test_faults_are_refused_with_their_line(read, old, new, line, cause):
         read(SMALL.replace(old, new))
 
 
+@pytest.mark.parametrize("widths", [[3, 4, 2], [1, 1]])
+def test_a_file_of_ours_that_is_cut_inside_its_last_number_is_refused(tmp_path, widths):
+    bundle = unscaled(stack(widths))
+    write_bundle(tmp_path, replace(bundle, input_range=(bundle.input_mean - 1, bundle.input_mean + 1)))
+    for path in tmp_path.glob("*.txt"):
+        whole = path.read_text()
+        for lost in range(2, 16):
+            path.write_text(whole[:-lost])
+            with pytest.raises(Refusal, match=path.name):
+                read_bundle(tmp_path)
+        path.write_text(whole[:-1])
+        assert format_model(read_bundle(tmp_path).layers) == format_model(bundle.layers)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1.5e-03 2.5e-03 2", "0.123456789012 0.123456789012 2", "1.23456789e-05 1e-05 2", "1.00000000e+00 " * 2 + "2\n"],
+)
+def test_a_short_last_number_is_otherwise_whole(tmp_path, text):
+    write_bundle(tmp_path, unscaled(stack([3, 2])))
+    (tmp_path / "inp_div.txt").write_text(text)
+    assert read_bundle(tmp_path).input_scale[2] == 2
+
+
 def test_files_that_are_not_text_are_refused(read, tmp_path):
     with pytest.raises(Refusal, match="not plain text"):
         read(SMALL.encode("utf-16"))

@@ -139,6 +139,14 @@ def test_keras_2_weights_show_batch_norm_before_the_activation(tmp_path):
     )
 
 
+def test_weights_without_a_hidden_layer_take_no_activation(tmp_path):
+    model = chain([L.Dense(3)])
+    model.save_weights(tmp_path / "m.weights.h5")
+    with pytest.raises(Refusal, match="no hidden layer"):
+        convert(tmp_path / "m.weights.h5", tmp_path / "b", activation="relu")
+    assert_same(convert(tmp_path / "m.weights.h5", tmp_path / "b").folder, model)
+
+
 def test_weights_with_an_activation_of_the_outputs_are_refused(tmp_path):
     chain([L.Dense(5), L.ReLU(), L.Dense(3), L.ReLU()]).save_weights(tmp_path / "m.weights.h5")
     with pytest.raises(Refusal, match="'re_lu_1' may be an activation of the outputs"):
@@ -219,11 +227,21 @@ def test_a_description_of_a_huge_model_is_refused_unbuilt(tmp_path):
 def test_normalisation_description_and_the_way_back(tmp_path, suffix):
     model = chain([L.Dense(8, activation="relu"), L.BatchNormalization(), L.Dense(60)], width=64)
     model.save(tmp_path / "m.keras")
-    mean, scale, output_scale = np.arange(64.0), np.arange(1.0, 65), np.arange(1.0, 61)
+    mean = np.array([*np.linspace(200, 290, 30), *np.geomspace(1e-6, 1e-2, 30), 98000, 330, 12, 75])
+    scale, output_scale = mean / 4, np.arange(1.0, 61)
     write_normalisation(tmp_path, mean, scale, output_scale)
     (tmp_path / "inp_sub.txt").write_text("\ufeff" + ",".join(map(str, mean)) + "\r\n\r\n")
     with pytest.raises(Refusal, match=r"has 64 inputs .* has 125"):
         convert(tmp_path / "m.keras", tmp_path / "b", config="ev")
+    for options, cause in [
+        ({"config": "rh"}, "described as RH"),
+        ({"inputs": "Q T PS SOLIN SHFLX LHFLX"}, "mean of 200, outside"),
+        ({"config": "sh", "inputs": "T Q PS SOLIN SHFLX LHFLX"}, "not both"),
+        ({"inputs": ""}, "input 1 is missing"),
+        ({"activation": "relu"}, "states its own activations"),
+    ]:
+        with pytest.raises(Refusal, match=cause):
+            convert(tmp_path / "m.keras", tmp_path / "b", **options)
     bundle = convert(tmp_path / "m.keras", tmp_path / "b", config="sh").folder
     x = np.random.default_rng(0).standard_normal((5, 64))
     np.testing.assert_allclose(Network(bundle).predict(mean + scale * x) * output_scale, model(x), atol=1e-4)

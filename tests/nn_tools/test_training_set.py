@@ -105,6 +105,9 @@ def test_a_validation_window_is_taken_out_of_training(history, tmp_path):
         ({"longitudes": 9}, "has 8"),
         ({"validation_share": 1}, "below 1"),
         ({"validation_share": 0.99}, "none to train on"),
+        ({"validation_share": 0.2, "validation_window": Window(0, 0.1)}, "not both"),
+        ({"config": "sh", "inputs": "T"}, "not both"),
+        ({"relative_humidity": "clipped"}, "unknown relative humidity"),
         ({"outputs": "PRECT"}, "no variable PRECT"),
     ],
 )

@@ -84,14 +84,14 @@ def test_the_response_of_an_ensemble_with_memory(history, tmp_path):
     ]
     result = analyse_stability(members, [history], latitudes=(0, 30))
     expected = np.zeros((60, 60))
-    expected[:30, :30], expected[35:, 35:] = kernel[:30].T / 2, -1.5 / DAY * np.eye(25)
+    expected[:30, :30], expected[35:, 35:] = kernel[:30].T, -3 / DAY * np.eye(25)
     np.testing.assert_allclose(DAY * result.response, DAY * expected, atol=1e-3)
-    np.testing.assert_allclose(result.memory, np.diag(np.repeat([0.25, 0], 30)), atol=1e-3)
+    np.testing.assert_allclose(result.memory, np.diag(np.repeat([0.5, 0], 30)), atol=1e-3)
     temperature = np.mean([truth(step)["T"][:, 2] for step in (2, 3, 4)], axis=(0, 2))
     np.testing.assert_allclose(result.state.temperature, temperature, rtol=1e-6)
 
     stated = json.loads(json.dumps(result.to_dict(), allow_nan=False))
-    assert stated["column_growth_per_day"] == approx(1 / (1 - 0.25), rel=0.03)
+    assert stated["column_growth_per_day"] == approx(2 / (1 - 0.5), rel=0.03)
     assert stated["samples"] == 3 * 8
     assert stated["inputs_out_of_range"] == approx(
         {f"T[{k + 1}]": value - 280 for k, value in enumerate(temperature) if value > 280}, abs=1e-3
