@@ -99,6 +99,7 @@ def trial_changes(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:
     """What differs between the identities of two trials: their number, data or single settings."""
     before = {key: stored.get(key) for key in present}
     keys = changes(before, present, {"settings": DEFAULT_SETTINGS.model_dump(mode="json")})
+    keys.pop("data.forcing", None)  # it describes the data, which the fingerprint identifies
     return list(dict.fromkeys(key.removeprefix("settings.").partition(".")[0] for key in keys))
 
 

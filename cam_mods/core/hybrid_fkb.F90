@@ -153,15 +153,17 @@ contains
   end function count_values
 
   ! Older files have no learning rate. A line with one number is that rate, unless it can be the bias of a first
-  ! layer of width 1; then the number of values in the file decides.
+  ! layer of width 1; then the number of values in the file decides, unless it is the usual rate and a value was lost.
   subroutine skip_learning_rate(file, layers, error)
     type(scanner), intent(inout) :: file
     type(fkb_layer), intent(in) :: layers(:)
     character(:), allocatable, intent(out) :: error
     real(sp) :: rate(1)
+    logical :: is_usual
 
     if (file%words_left(one_line=.true.) > 1) return
-    if (layers(findloc(layers%role, dense, dim=1))%n_out == 1) then
+    is_usual = file%text(file%position:min(file%position + 5, len(file%text))) == '0.001'//achar(10)
+    if (layers(findloc(layers%role, dense, dim=1))%n_out == 1 .and. .not. is_usual) then
       if (file%words_left(one_line=.false.) == count_values(layers)) return
     end if
     call file%read_row('learning rate', 1, rate, error)

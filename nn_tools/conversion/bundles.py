@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cam_mods.bundle import Bundle, Network, read_bundle, read_normalisation, write_bundle
+from cam_mods.bundle import Bundle, Network, read_bundle, read_normalisation, read_provenance, write_bundle
 from cam_mods.bundle_files import NORMALISATION_FILES
 from cam_mods.layers import FKB_ACTIVATIONS, Dense
 from cam_mods.layout import Entries, choose_layout, standard_layout
@@ -68,8 +69,10 @@ def convert(
         require_plausible(bundle.layout, bundle.input_mean, bundle.output_scale, source)
     notes += _coupling_notes(bundle)
     origin = {"file": source.name, "sha256": sha256(source)}
-    provenance = {"kind": "converted", "config": _config_name(bundle), "source": origin, "notes": notes}
-    if bundle.provenance:
+    provenance: dict[str, Any] = {"kind": "converted", "config": _config_name(bundle), "source": origin, "notes": notes}
+    if "data" in bundle.provenance:
+        provenance["data"] = bundle.provenance["data"]
+    if bundle.provenance.keys() - {"data"}:
         provenance["source_provenance"] = bundle.provenance
     with published(out) as folder:
         try:
@@ -129,7 +132,8 @@ def _from_keras(path: Path, normalization: Path | None, activation: str | None) 
         notes.append("no normalisation was given, so the model gets inputs in SI units and must give outputs in them")
         bundle = Bundle(layers, np.zeros(n_inputs), np.ones(n_inputs), np.ones(n_outputs))
     elif (Path(normalization) / DESCRIPTION).is_file():
-        bundle = TrainingSet(normalization).bundle(layers, {})
+        data = TrainingSet(normalization)
+        bundle = data.bundle(layers, {"data": data.origin})
         if (bundle.input_mean.size, bundle.output_scale.size) != (n_inputs, n_outputs):
             raise Refusal(
                 f"{path} has {n_inputs} inputs and {n_outputs} outputs, "
@@ -137,6 +141,8 @@ def _from_keras(path: Path, normalization: Path | None, activation: str | None) 
             )
     else:
         bundle = replace(read_normalisation(Path(normalization), str(path), n_inputs, n_outputs), layers=layers)
+        if origin := read_provenance(normalization).get("data"):
+            bundle = replace(bundle, provenance={"data": origin})
     return bundle, normalising(bundle, framework.on_cpu(model)), notes
 
 

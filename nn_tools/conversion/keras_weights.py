@@ -97,9 +97,7 @@ def model_from_weights(file: h5py.File, activation: str | None) -> tuple[Any, li
     model = keras.Sequential([keras.Input(weights[0].shape[:1]), *layers])
     model.set_weights(weights)
     hidden = activation or name
-    notes = [
-        f"weights only: the layers are taken to be one chain, with {hidden} in all but the last, which is linear"
-    ]
+    notes = [f"weights only: the layers are taken to be one chain, with {hidden} in all but the last, which is linear"]
     if "norm" in kinds.values():
         place = "" if ordered else " to follow the activation, and"
         notes.append(f"weights only: batch normalisation is taken{place} to have an epsilon of 0.001")

@@ -97,7 +97,10 @@ def preprocess(
             description["divisor_floors"] = divisor_floors(layout, input_moments.mean)
         fingerprint = hashlib.sha256(_as_json(description).encode()).hexdigest()[:16]
         notes = source.notes + _input_notes(layout, input_moments.std, description.get("divisor_floors", 0))
-        (folder / DESCRIPTION).write_text(_as_json({**description, "fingerprint": fingerprint, "notes": notes}))
+        forcings = [source.forcings[case] for case in _periods(splits)]
+        distinct = [forcing for i, forcing in enumerate(forcings) if forcing not in forcings[:i]]
+        description |= {"fingerprint": fingerprint, "notes": notes, "forcing": distinct}
+        (folder / DESCRIPTION).write_text(_as_json(description))
         written = TrainingSet(folder)
         write_normalisation(folder, written.input_mean, written.input_scale, written.output_scale)
     return TrainingSet(out)

@@ -46,6 +46,8 @@ class TrainingSet:
         self.samples: dict[str, int] = stated["samples"]
         self.notes: list[str] = stated["notes"]
         self.origin = {key: stated[key] for key in ("fingerprint", "targets", "longitudes", "samples", "cases")}
+        if "forcing" in stated:
+            self.origin["forcing"] = stated["forcing"]
         grid = VerticalGrid(**stated["grid"])
         self.layout = parse_layout(stated["inputs"], stated["outputs"], grid, stated["solin_timing"])
         self.input_moments, self.output_moments = (

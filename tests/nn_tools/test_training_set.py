@@ -6,14 +6,16 @@ import netCDF4
 import numpy as np
 import pytest
 
-from cam_mods.bundle import Network
+from cam_mods.bundle import Network, read_provenance
 from cam_mods.layout import compute_features, parse_layout
 from cam_mods.library import vocabulary
 from hybridcam.errors import Refusal
 from hybridcam.levels import CAM_LEVELS
 from nn_tools.baseline import fit_linear
+from nn_tools.conversion import convert
 from nn_tools.offline import evaluate
 from nn_tools.samples import Window
+from nn_tools.search import trial_changes
 from nn_tools.training_set import TrainingSet, preprocess, row_files
 from nn_tools.training_set.divisors import divisor_floors
 from nn_tools.training_set.moments import MomentSums
@@ -91,6 +93,19 @@ def test_each_climate_is_split_in_time(history, tmp_path):
         "warm": 9,
     }
     assert [splits["train"]["records"] for splits in cases.values()] == [16, 8]
+
+
+def test_the_distinct_forcings_are_recorded_but_identify_nothing(tmp_path):
+    paths = [write_history(tmp_path / f"{case}.nc", range(1, 4), case=case) for case in "abc"]
+    unstated = preprocess(paths, tmp_path / "unstated").origin
+    for path, warming in zip(paths, (0.0, 4.0, 0.0), strict=True):
+        with netCDF4.Dataset(path, "a") as file:
+            file.setncatts({"aqua_uniform_sst_degC": warming, "sst_pattern": "andkua"})
+    trial = fit_linear(preprocess(paths, tmp_path / "set").folder, tmp_path / "linear")
+    converted = read_provenance(convert(trial.folder, tmp_path / "converted").folder)
+    assert [forcing["aqua_uniform_sst_degc"] for forcing in converted["data"]["forcing"]] == [0, 4]
+    del unstated["forcing"]  # as a stored trial has it
+    assert trial_changes({"data": unstated}, {"data": trial.provenance["data"]}) == []
 
 
 def test_a_validation_window_is_taken_out_of_training(history, tmp_path):

@@ -91,7 +91,8 @@ def test_the_response_of_an_ensemble_with_memory(history, tmp_path):
     np.testing.assert_allclose(result.state.temperature, temperature, rtol=1e-6)
 
     stated = json.loads(json.dumps(result.to_dict(), allow_nan=False))
-    assert stated["column_growth_per_day"] == approx(2 / (1 - 0.5), rel=0.03)
+    per_step = max(np.roots([1, -(1 + 2 / 48 + 0.5), 0.5]))  # of heating = 2/day T + 0.5 of the last heating
+    assert stated["column_growth_per_day"] == approx(48 * np.log(per_step), rel=1e-3)
     assert stated["samples"] == 3 * 8
     assert stated["inputs_out_of_range"] == approx(
         {f"T[{k + 1}]": value - 280 for k, value in enumerate(temperature) if value > 280}, abs=1e-3
