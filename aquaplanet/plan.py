@@ -1,7 +1,7 @@
 """Reading and checking a run folder. This is all of `--check`: it writes nothing there and loads no kernel."""
 
 import glob
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +60,7 @@ def read_plan(folder: Path, ranks: int = 1, replay: bool = False) -> Plan:
     step, atmosphere = None, None
     history = min(folder.glob(f"{glob.escape(settings.caseid)}.cam2.h[0-9].*.nc"), default=None)
     if checkpoint.path.exists() and (history or checkpoint.header()["step"]):  # or else the run has done nothing yet
+        checkpoint = replace(checkpoint, bounds=checkpoint.header()["bounds"])
         step, groups = checkpoint.read(only="atmosphere")
         atmosphere = Atmosphere(**groups["atmosphere"])
         if step > settings.steps:

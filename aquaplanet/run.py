@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,6 +18,7 @@ from aquaplanet.storage.history import Tape
 from aquaplanet.storage.tapes import FIELDS
 from cam_mods.coupler import Blowup
 from hybridcam.formats import Format
+from hybridcam.leftovers import clear_leftovers
 
 STATUS_FORMAT = Format("status")
 _STATUS_SECONDS = 1.0
@@ -28,7 +28,7 @@ def has_crashed(plan: Plan) -> bool:
     """Whether the run in this folder has already blown up."""
     try:
         return plan.resume_step is not None and bool(json.loads((plan.folder / "status.json").read_text())["crash"])
-    except (FileNotFoundError, ValueError):  # the status file is never forced to disk
+    except (FileNotFoundError, KeyError, TypeError, ValueError):  # the status file is never forced to disk
         return False
 
 
@@ -54,12 +54,13 @@ class Run:
         plan.region.start(grid, ranks)
         self.model = Model(settings, grid, _starting_atmosphere(plan), plan.region, plan.sea)
         self._attributes = plan.attributes()
-        self._tapes = [Tape(plan.folder, settings, tape, grid, self._attributes) for tape in plan.tapes]
+        self._tapes = [
+            Tape(plan.folder, settings, tape, grid, self._attributes, plan.checkpoint.bounds) for tape in plan.tapes
+        ]
         self.step = self._saved_step = self._first_step = plan.resume_step or 0
         self._began = time.monotonic()
 
-        for leftover in plan.folder.glob(".partial-*"):
-            shutil.rmtree(leftover, ignore_errors=True)
+        clear_leftovers(plan.folder)
         if plan.resume_step is None:
             self._save()  # so that history without a checkpoint is never this run's own
         else:
@@ -114,7 +115,9 @@ class Run:
 
     def _write_snapshot(self, label: str, names: Iterable[str], step: int) -> None:
         statistics = dict.fromkeys(names, "I")
-        layout = CamFormat(self._settings, self._plan.grid, self._attributes, statistics)
+        layout = CamFormat(
+            self._settings, self._plan.grid, self._attributes, statistics, bounds=self._plan.checkpoint.bounds
+        )
         values = {name: layout.select(self.model.fields[name]) for name in statistics}
         layout.create(self._plan.folder / f"{self._settings.caseid}.cam2.{label}.nc", values, step, step)
 

@@ -109,11 +109,13 @@ class Case:
     def note(self, event: str, details: str = "") -> None:
         """Add a line to CaseStatus."""
         line = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {event}: {' '.join(details.split())}".rstrip(": ")
-        with self.status_log.open("a", encoding="utf-8") as log:
-            log.write(line + "\n")
+        with self.status_log.open("ab+") as log:
+            log.seek(max(log.tell() - 1, 0))
+            was_cut = log.read(1) not in (b"", b"\n")
+            log.write(("\n" * was_cut + line + "\n").encode(errors="replace"))
 
     def _last_run_event(self) -> tuple[str, str]:
-        lines = self.status_log.read_text(encoding="utf-8").splitlines() if self.status_log.exists() else []
+        lines = self.status_log.read_text("utf-8", "replace").splitlines() if self.status_log.exists() else []
         for line in reversed(lines):
             event, _, details = line.partition(" ")[2].partition(": ")
             if event.startswith("run "):
@@ -134,6 +136,8 @@ class Case:
             state = "completed"
         elif event == "failed":
             state, message = "failed", details
+        elif event == "crashed":
+            state, message = "failed", "the record of its crash is lost; running it again repeats the crash"
         elif event == "started":
             state, message = "failed", "the process was killed or its machine was lost; running it again resumes"
         else:

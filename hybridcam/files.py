@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from hybridcam.errors import Refusal
+from hybridcam.leftovers import clear_leftovers, scratch_folder
 
 
 def cache_folder() -> Path:
@@ -23,16 +22,14 @@ def published(target: Path) -> Iterator[Path]:
     """Yield a scratch path to make a file or folder at; it becomes `target` if the block completes.
 
     An existing file is replaced. An existing folder that holds anything never is: that raises OSError.
+    What killed writers have left beside it is cleared.
     """
     if target.is_dir():  # such as `.`, or a link to an empty folder on another file system
         target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
-    try:
+    with scratch_folder(target) as scratch:
         yield scratch / target.name
         (scratch / target.name).replace(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str, executable: bool = False) -> None:
@@ -55,6 +52,8 @@ def file_digest(path: Path) -> str:
 
 def require_vacant(place: Path, *, folder: bool = True) -> None:
     """Refuse, before any work is done, a place that is taken. A new `folder` may take the place of an empty one."""
+    if folder:
+        clear_leftovers(place)
     if os.path.lexists(place) and not (folder and place.is_dir() and not any(place.iterdir())):
         raise Refusal(f"{place} already exists, and is never overwritten; remove it or choose another name")
     if file := next((parent for parent in place.parents if parent.is_file()), None):

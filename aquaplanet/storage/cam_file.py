@@ -5,23 +5,30 @@ restart, and counts a record that a full disk has cut short. In this format a re
 time-dependent variable in turn, at the end of the file, and bytes 4 to 7 count the records.
 """
 
+import math
 import os
+import zlib
 from collections.abc import Mapping
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import netCDF4
 import numpy as np
 
+from aquaplanet.cloud_model.state import LEVELS as CLOUD_LEVELS
 from aquaplanet.grid import Grid
 from aquaplanet.physics.region import Region
 from aquaplanet.settings import Settings
+from aquaplanet.storage.own_files import COUNT, has_header
 from aquaplanet.storage.tapes import FIELDS
 from hybridcam.clock import date_number, second_of_day
 from hybridcam.constants import REFERENCE_PRESSURE, SECONDS_PER_DAY
+from hybridcam.errors import Refusal
 from hybridcam.files import published
 
-_COUNT_OFFSET = 4
+BOUNDS = "nbnd"  # the dimension of time_bnds, as NCAR's diagnostics want it
 _MARK = b"1st time"
 _CELL_METHODS = {"A": "time: mean", "I": "time: point", "X": "time: maximum", "M": "time: minimum"}
 _COUNTERS = {
@@ -65,44 +72,68 @@ class CamFormat:
         statistics: dict[str, str],
         longitude_stride: int = 1,
         precision: str = "f4",
+        bounds: str = BOUNDS,
     ) -> None:
         self._settings, self._grid, self._clock = settings, grid, settings.clock()
         self._attributes = attributes | {"hist_lon_stride": np.int32(longitude_stride)}
         self._statistics, self._stride, self._precision = statistics, longitude_stride, precision
-        self._header = b""
+        self._bounds = bounds
 
     def select(self, field: np.ndarray) -> np.ndarray:
         """A view of (..., column) values as (..., lat, lon), at the longitudes that are kept."""
         return field.reshape(*field.shape[:-1], self._grid.nlat, self._grid.nlon)[..., :: self._stride]
 
-    def create(self, path: Path, values: Mapping[str, np.ndarray], start: int, step: int) -> None:
-        """Make a file whose first record covers the steps after `start` up to `step`. It appears whole."""
-        self._header = self._header or self._make_header(values)
+    def create(self, path: Path, values: Mapping[str, np.ndarray], start: int, step: int) -> int:
+        """Make a file whose first record covers the steps after `start` up to `step`, and return its checksum.
+
+        It appears whole, and replaces only an earlier attempt at itself.
+        """
+        if path.exists() and not self.wrote(path):
+            raise Refusal(f"{path.resolve()} is in the way of the run's own file of that name; move it away")
         with published(path) as scratch:
             scratch.write_bytes(self._header)
-            self.append(scratch, values, start, step)
+            return self.append(scratch, values, start, step, zlib.crc32(self._header[COUNT.stop :]))
 
-    def append(self, path: Path, values: Mapping[str, np.ndarray], start: int, step: int) -> None:
+    def append(self, path: Path, values: Mapping[str, np.ndarray], start: int, step: int, checksum: int) -> int:
+        """Add a record to a file with this checksum, and return the new one."""
         clock, date = self._clock, self._clock.date(step)
         counters = [*divmod(step * clock.step_seconds, SECONDS_PER_DAY), date_number(date), second_of_day(date), step]
+        times = np.array([clock.days(step), clock.days(start), clock.days(step)], ">f8"), np.array(counters, ">i4")
+        fields = (np.ascontiguousarray(values[name], ">" + self._precision) for name in self._statistics)
         with path.open("r+b") as file:
-            records = int.from_bytes(file.read(_COUNT_OFFSET + 4)[_COUNT_OFFSET:])
+            records = int.from_bytes(file.read(COUNT.stop)[COUNT])
             file.seek(0, os.SEEK_END)
-            file.write(np.array([clock.days(step), clock.days(start), clock.days(step)], ">f8").data)
-            file.write(np.array(counters, ">i4").data)
-            for name in self._statistics:
-                file.write(np.ascontiguousarray(values[name], ">" + self._precision).data)
+            for part in chain(times, fields):
+                file.write(part.data)
+                checksum = zlib.crc32(part.data, checksum)
             file.flush()  # the record counts only once all of it is written
-            file.seek(_COUNT_OFFSET)
+            file.seek(COUNT.start)
             file.write((records + 1).to_bytes(4))
+        return checksum
 
-    def _make_header(self, values: Mapping[str, np.ndarray]) -> bytes:
+    def wrote(self, path: Path) -> bool:
+        """Whether a file is laid out and described as this run's are."""
+        return has_header(path, self._header)
+
+    def ends_at(self, path: Path, records: int, size: int) -> bool:
+        """Whether so many records of a file that the run `wrote` end at byte `size`, as they did when it wrote them."""
+        with netCDF4.Dataset(path) as data, path.open("rb") as file:
+            if len(data["time"]) < records:
+                return False
+            timed = [variable for variable in data.variables.values() if "time" in variable.dimensions]
+            file.seek(size - sum(variable.dtype.itemsize * math.prod(variable.shape[1:]) for variable in timed))
+            return (
+                file.read(24) == np.array([data["time"][records - 1], *data["time_bnds"][records - 1]], ">f8").tobytes()
+            )
+
+    @cached_property
+    def _header(self) -> bytes:
         data = netCDF4.Dataset("header", "w", format="NETCDF3_64BIT_OFFSET", memory=0)
         data.set_fill_off()
         data.setncatts(self._attributes)
         data.createDimension("time", None)
-        data.createDimension("tbnd", 2)
-        constants = self._constants(values)
+        data.createDimension(self._bounds, 2)
+        constants = self._constants()
         for name, (dimensions, value, _) in constants.items():
             if dimensions == (name,):
                 data.createDimension(name, len(value))
@@ -112,7 +143,7 @@ class CamFormat:
         # The order of these variables is the order in which `append` writes them.
         time = {"units": f"days since {self._clock.start.strftime('%Y-%m-%d %H:%M:%S')}", "calendar": "noleap"}
         data.createVariable("time", "f8", ("time",)).setncatts({"long_name": "time", **time, "bounds": "time_bnds"})
-        data.createVariable("time_bnds", "f8", ("time", "tbnd")).setncatts(time)
+        data.createVariable("time_bnds", "f8", ("time", self._bounds)).setncatts(time)
         for name, meaning in _COUNTERS.items():
             data.createVariable(name, "i4", ("time",)).long_name = meaning
         for name, statistic in self._statistics.items():
@@ -125,10 +156,10 @@ class CamFormat:
         # The library pads what it returns, so a marked time shows where the first record begins.
         data["time"][0] = np.frombuffer(_MARK, ">f8")[0]
         header = bytearray(data.close()).rpartition(_MARK)[0]
-        header[_COUNT_OFFSET : _COUNT_OFFSET + 4] = bytes(4)
+        header[COUNT] = bytes(4)
         return bytes(header)
 
-    def _constants(self, values: Mapping[str, np.ndarray]) -> dict[str, tuple[tuple[str, ...], Any, dict[str, str]]]:
+    def _constants(self) -> dict[str, tuple[tuple[str, ...], Any, dict[str, str]]]:
         """The dimensions, values and attributes of the variables that do not depend on time."""
         grid, start = self._grid, self._clock.start
         constants: dict[str, tuple[tuple[str, ...], Any, dict[str, str]]] = {}
@@ -150,19 +181,11 @@ class CamFormat:
             add(level, level, nominal, f"hybrid level at {place} (1000*(A+B))", **vertical)
             add(a, level, getattr(grid, a), f"hybrid A coefficient at layer {place}")
             add(b, level, getattr(grid, b), f"hybrid B coefficient at layer {place}")
-        if sections := [values[name] for name in self._statistics if name.startswith("CRM_")]:
-            levels, columns = sections[0].shape[:2]
+        if any(name.startswith("CRM_") for name in self._statistics):
+            levels, columns = CLOUD_LEVELS, self._settings.crm_nx
             add("crm_z", "crm_z", constants["lev"][1][-levels:], "nominal pressure", units="hPa", positive="down")
             add("crm_x", "crm_x", np.arange(columns) * self._settings.crm_dx / 1000, "distance", units="km")
         add("nbdate", "", np.int32(date_number(start)), "base date (YYYYMMDD)")
         add("nbsec", "", np.int32(second_of_day(start)), "seconds of base date")
         add("mdt", "", np.int32(self._clock.step_seconds), "timestep", units="s")
         return constants
-
-
-def cut_back(path: Path, records: int, size: int) -> None:
-    """Return a file to the moment when it held so many records and bytes."""
-    with path.open("r+b") as file:
-        file.seek(_COUNT_OFFSET)
-        file.write(records.to_bytes(4))
-        file.truncate(size)

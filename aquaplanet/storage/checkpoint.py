@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from aquaplanet.settings import Settings
+from aquaplanet.storage.cam_file import BOUNDS
 from cam_mods.bundle_files import members, network_digest
 from hybridcam.errors import Refusal
 from hybridcam.files import file_digest, published
 from hybridcam.formats import Format, Record, changes
 
-FORMAT = Format("restart")
+# Format 2 added checksums of the history, and a run keeps the name that its first files gave the time bounds.
+FORMAT = Format("restart", (lambda header: header | {"bounds": "tbnd"},))
 _MAY_CHANGE = {"nelapse", "inithist", "checkpoint_seconds"}
 
 type Groups = dict[str, dict[str, np.ndarray]]
@@ -44,13 +46,14 @@ def _sync(path: Path) -> None:
 class Checkpoint:
     path: Path
     identity: dict[str, Any]
+    bounds: str = BOUNDS
 
     def write(self, step: int, groups: Groups, relies_on: Iterable[Path]) -> None:
         """Replace the file, once it and the history that it relies on would survive the loss of the machine."""
         for path in relies_on:
             if path.exists():
                 _sync(path)
-        header = json.dumps(FORMAT.stamped({"step": step, "settings": self.identity}))
+        header = json.dumps(FORMAT.stamped({"step": step, "settings": self.identity, "bounds": self.bounds}))
         arrays = {f"{group}/{name}": values for group, members in groups.items() for name, values in members.items()}
         with published(self.path) as scratch:
             np.savez(scratch, allow_pickle=False, header=np.array(header), **arrays)

@@ -1,5 +1,7 @@
 """manifest.json: what a case was made from. Once a run has begun, none of it may change."""
 
+import json
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,8 @@ from case_scripts.settings import CaseSettings
 from hybridcam.errors import Refusal
 from hybridcam.files import sha256
 from hybridcam.formats import Format, Record, changes
-from hybridcam.namelist import Namelist
+from hybridcam.namelist import GROUP, Namelist
+from hybridcam.tapes import HistorySettings
 
 FORMAT = Format("manifest", (lambda record: record | {"atm_in": None},))  # 2 added atm_in
 FREE_SETTINGS = {"steps", "ranks", "launcher", "image", "spcam3"}
@@ -33,7 +36,19 @@ def _contents(case: Case) -> dict[str, dict[str, Any]]:
 
 def _recorded(case: Case) -> Record | None:
     """None until the run has begun."""
-    return FORMAT.read(case.folder / "manifest.json") if case.host.has_begun() else None
+    if not case.host.has_begun():
+        return None
+    path = case.folder / "manifest.json"
+    with suppress(FileNotFoundError, TypeError, ValueError):
+        if {"format", "settings", "user_nl_cam", "sha256"} <= set(record := json.loads(path.read_bytes())):
+            return FORMAT.upgraded(record, path)
+    # It is made again from the inputs as they are, if user_nl_cam still says what the run was given.
+    layered = case.layered_namelist()
+    first = case.host.first_namelist(layered)[GROUP]
+    for key in case.overrides().get(GROUP, {}).keys() - {*HistorySettings.model_fields, *FREE_KEYS}:
+        if first.get(key) != layered[GROUP][key]:
+            raise Refusal(f"{path} is damaged, and cannot be made again while {key} differs from run/atm_in")
+    return {"hybridcam": version("hybridcam"), **_contents(case), "atm_in": None}
 
 
 def namelist_of(case: Case) -> Namelist:

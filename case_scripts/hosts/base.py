@@ -2,13 +2,14 @@
 
 import shutil
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from case_scripts.settings import CaseSettings
 from hybridcam.errors import Refusal
-from hybridcam.namelist import Namelist, read_groups
+from hybridcam.namelist import GROUP, Namelist, read_groups
 from hybridcam.settings import read_settings_text
 
 
@@ -53,8 +54,13 @@ class Host(ABC):
 
     def first_namelist(self, layered: Namelist) -> Namelist:
         """That with which a run began whose manifest does not say. `layered` is the case's own, unadapted."""
-        atm_in = self.run_folder / "atm_in"
-        return read_groups(read_settings_text(atm_in), atm_in) if atm_in.exists() else layered
+        with suppress(FileNotFoundError, Refusal):
+            if (found := read_groups(read_settings_text(self.run_folder / "atm_in"), "atm_in")).get(GROUP):
+                return found
+        return self._without_atm_in(layered)
+
+    def _without_atm_in(self, layered: Namelist) -> Namelist:
+        return layered
 
     def has_begun(self) -> bool:
         return self.progress().steps_done > 0

@@ -4,7 +4,6 @@ import json
 import math
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -13,11 +12,11 @@ from case_scripts.hosts.base import Host, Launch, Progress
 from hybridcam.constants import BLOCK_WIDTH, ONE_THREAD
 from hybridcam.errors import Refusal
 from hybridcam.namelist import GROUP, Namelist
-from hybridcam.tapes import PER_TAPE
+from hybridcam.tapes import PER_TAPE, TAPES
 
 PROGRAM = [sys.executable, "-P", "-m", "aquaplanet"]
 REFUSED = 2
-HISTORY_LISTS = ("fincl1", "fincl2", *PER_TAPE)
+HISTORY_LISTS = (*(f"fincl{tape + 1}" for tape in range(TAPES)), *PER_TAPE)
 
 
 class BuiltinHost(Host):
@@ -30,13 +29,10 @@ class BuiltinHost(Host):
         bundles = [self.from_run_folder(path) for path in self.settings.networks]
         return {"camexp": {"nlat": nlat, "nlon": nlon, "physics": self.settings.physics, "nn_bundles": bundles or None}}
 
-    def first_namelist(self, layered: Namelist) -> Namelist:
-        """Without a whole atm_in, the checkpoint knows the tapes, which are all that later templates have changed."""
-        with suppress(Refusal):
-            if (found := super().first_namelist({})).get(GROUP):
-                return found
+    def _without_atm_in(self, layered: Namelist) -> Namelist:
+        """The checkpoint knows the tapes, which are all that the layers do not settle."""
         stored = self._checkpoint_header()["settings"]
-        return {GROUP: layered[GROUP] | {key: stored[key] or [""] for key in HISTORY_LISTS if key in stored}}
+        return {GROUP: layered[GROUP] | {key: stored[key] or [""] for key in HISTORY_LISTS}}
 
     def _most_ranks(self) -> int:
         nlat, nlon = self.settings.shape

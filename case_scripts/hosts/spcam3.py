@@ -176,7 +176,7 @@ class Spcam3Host(Host):
         fingerprint = hashlib.sha256(repr((script.read_bytes(), sources, self.settings.grid)).encode()).hexdigest()
         folder = self.executable.parent
         stamp, staged, log = folder / "built_from", folder / "source_mods", folder / "build.log"
-        if self.executable.exists() and stamp.exists() and stamp.read_text() == fingerprint:
+        if self.executable.exists() and stamp.exists() and stamp.read_text(errors="replace") == fingerprint:
             return
 
         stamp.unlink(missing_ok=True)

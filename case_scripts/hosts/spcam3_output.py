@@ -3,14 +3,16 @@
 import math
 import os
 import re
-from datetime import date
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import f90nml
-
 from case_scripts.hosts.base import Progress
+from case_scripts.namelist import read_overrides
+from case_scripts.tapes import clock_of
 from hybridcam.errors import Refusal
+from hybridcam.namelist import GROUP, read_groups
+from hybridcam.settings import read_settings_text
 
 _LOG_TAIL_BYTES = 1 << 18
 _STEP = re.compile(r"^ *NSTEP = *(\d+)(.*)", re.MULTILINE)
@@ -20,9 +22,12 @@ _NUMERICAL_ABORT = re.compile(
 )
 
 
-def _seconds(year: int, month: int, day: int, time_of_day: int) -> int:
-    """In CAM's calendar, which has no leap years."""
-    return (365 * year + date(1, month, day).toordinal()) * 86400 + time_of_day
+def _calendar_keys(run_folder: Path) -> dict[str, Any]:
+    """atm_in is generated, so it may be missing or damaged."""
+    with suppress(FileNotFoundError, KeyError, Refusal):
+        if keys := read_groups(read_settings_text(run_folder / "atm_in"), "atm_in")[GROUP]:
+            return keys
+    return read_overrides(run_folder.parent / "user_nl_cam").get(GROUP, {})
 
 
 def restart_step(run_folder: Path) -> int:
@@ -34,16 +39,19 @@ def restart_step(run_folder: Path) -> int:
     stamp = re.search(r"\.r\.(\d+)-(\d\d)-(\d\d)-(\d{5})$", name)
     if stamp is None:
         raise Refusal(f"{pointer} does not name a CAM restart file")
-    keys = f90nml.read(run_folder / "atm_in")["camexp"]
-    ymd = keys["start_ymd"]
-    start = _seconds(ymd // 10000, ymd // 100 % 100, ymd % 100, keys.get("start_tod", 0))
-    return (_seconds(*map(int, stamp.groups())) - start) // keys["dtime"]
+    year, month, day, second = map(int, stamp.groups())
+    clock = clock_of(_calendar_keys(run_folder))
+    written = clock_of({"start_ymd": 10000 * year + 100 * month + day, "start_tod": second}).start
+    return int((written - clock.start).total_seconds()) // clock.step_seconds
 
 
 def _recorded_blowup(run_folder: Path) -> dict[str, Any] | None:
     """The earliest record that a rank wrote in full before the run ended."""
-    texts = [path.read_text() for path in sorted(run_folder.glob("blowup.*.nml"))]
-    records = [dict(f90nml.reads(text)["blowup"]) for text in texts if text.rstrip().endswith("/")]
+    records = []
+    for path in sorted(run_folder.glob("blowup.*.nml")):
+        with suppress(KeyError, Refusal):
+            record = read_groups(read_settings_text(path), path)["blowup"]
+            records += [record] * ({"step", "value"} <= record.keys())
     if not records:
         return None
     record = min(records, key=lambda record: record["step"])

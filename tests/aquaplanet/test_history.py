@@ -1,5 +1,8 @@
 """Tapes on their own, fed with fields whose value tells the step, level and column."""
 
+import shutil
+
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -45,6 +48,7 @@ def test_statistics_times_and_longitudes(tmp_path):
     assert [[time.hour for time in bounds] for bounds in data.time_bnds.values] == [[0, 2], [2, 4]]
     assert (data.nsteph.values.tolist(), data.datesec.values.tolist()) == ([4, 8], [7200, 14400])
     np.testing.assert_array_equal(data.lon, GRID.longitudes[::4])
+    assert data.time_bnds.dims == ("time", "nbnd")
     assert all(term in data for term in data.lev.formula_terms.split()[1::2])
     assert (data.aqua_uniform_sst_degC, data.co2vmr, data.perpetual_ymd) == (4, 355e-6, 1980110)
 
@@ -92,3 +96,65 @@ def test_an_open_file_may_be_archived_but_not_shortened(tmp_path):
     tape.restore(tape.memory())
     feed(tape, 3, 3)
     assert list(contents(tmp_path)) == ["c.cam2.h0.0000-01-01-05400.nc"]
+
+
+def add_attribute(path):
+    with netCDF4.Dataset(path, "a") as data:
+        data.note = "checked"
+
+
+def reverse_latitudes(path):
+    with netCDF4.Dataset(path, "a") as data:
+        data["lat"][:], data["PS"][:] = data["lat"][::-1], data["PS"][:, ::-1]
+
+
+def make_netcdf4(path):
+    xr.load_dataset(path, decode_times=False).to_netcdf(path, format="NETCDF4")
+
+
+def change_a_value(path):
+    with netCDF4.Dataset(path, "a") as data:
+        data["PS"][0, 0, 0] = 7
+
+
+EDITS = [add_attribute, reverse_latitudes, make_netcdf4]
+EVERY_STEP = {"fincl1": "PS", "nhtfrq": 1, "mfilt": 9}
+
+
+@pytest.mark.parametrize(
+    ("edit", "moment"),
+    [*((edit, moment) for edit in EDITS for moment in ("stopped", "format 1", "running")), (change_a_value, "stopped")],
+)
+def test_a_file_that_was_changed_is_left_alone_and_no_record_is_lost(tmp_path, edit, moment):
+    tape = make_tape(tmp_path, **EVERY_STEP)
+    feed(tape, 1, 2)
+    (path,) = tmp_path.glob("*.nc")
+    edit(path)
+    edited = path.read_bytes()
+    if moment != "running":
+        memory = {key: value for key, value in tape.memory().items() if (key, moment) != ("checksum", "format 1")}
+        (tape := make_tape(tmp_path, **EVERY_STEP)).restore(memory)
+    feed(tape, 3, 4)
+    assert path.read_bytes() == edited
+    assert [xr.load_dataset(file).nsteph.values.tolist() for file in sorted(tmp_path.glob("*.nc"))] == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("last", [4, 11])
+def test_changed_records_from_after_the_checkpoint_are_never_taken_back(tmp_path, edit, last):
+    tape = make_tape(tmp_path, **EVERY_STEP)
+    feed(tape, 1, 2)
+    memory = tape.memory()
+    feed(tape, 3, last)
+    edit(newest := max(tmp_path.glob("*.nc")))
+    before = contents(tmp_path)
+    with pytest.raises(Refusal, match=f"{newest.name}.*move it away"):
+        make_tape(tmp_path, **EVERY_STEP).restore(memory)
+    assert contents(tmp_path) == before
+
+
+def test_a_file_of_the_users_is_never_replaced(tmp_path):
+    mine = shutil.copy(__file__, tmp_path / "c.cam2.h0.0000-01-01-01800.nc")
+    with pytest.raises(Refusal, match="in the way"):
+        feed(make_tape(tmp_path, **EVERY_STEP), 1, 1)
+    assert mine.read_text().startswith('"""Tapes')

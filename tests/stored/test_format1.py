@@ -145,3 +145,21 @@ def test_a_setting_that_was_not_stored_has_its_default():
         "table.old": (0, None),
         "table.new": (1, 2),
     }
+
+
+@pytest.mark.parametrize("damaged", ["run/status.json", "run/atm_in", "manifest.json", "CaseStatus"])
+def test_a_stopped_case_resumes_although_what_can_be_made_again_is_damaged(stored, damaged):
+    case = Case.open(stored / "hybrid")
+    (case.folder / damaged).write_bytes((case.folder / damaged).read_bytes()[:40] + b"\xff\0\0")
+    assert case.status().steps_done == 5
+    assert runner.run(case).state == "completed"
+    assert temperatures(case.folder, 0)[0] == [3, 6, 9]
+    assert json.loads((case.folder / "manifest.json").read_text())["atm_in"]["camexp"]["hist_lon_stride"][:2] == [4, 8]
+
+
+def test_the_files_that_a_resumed_case_adds_are_like_its_first(stored):
+    (first,) = stored.glob("hybrid/run/*.h0.*.nc")
+    first.rename(stored / "archived.nc")
+    runner.run(Case.open(stored / "hybrid"))
+    with netCDF4.Dataset(stored / "archived.nc") as old, netCDF4.Dataset(*stored.glob("hybrid/run/*.h0.*")) as new:
+        assert (list(new.dimensions), list(new.variables)) == (list(old.dimensions), list(old.variables))
