@@ -21,6 +21,7 @@ COMMANDS = {
     "predict": "learning",
     "evaluate": "learning",
     "score": "analysis",
+    "compare": "compare",
     "diagnose": "analysis",
     "regrid": "analysis",
     "image": "machine",

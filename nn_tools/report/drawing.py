@@ -30,7 +30,7 @@ STYLE: Any = {
     "svg.hashsalt": "hybridcam",  # the same records give the same page
 }
 # Okabe and Ito's colours, which readers with colour-blindness can tell apart; shapes do the same in print.
-_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvPX"
 _MOST_VECTOR_POINTS = 100
 
@@ -60,8 +60,8 @@ def configuration_name(configuration: str) -> str:
 
 def look(study: Study, configuration: str) -> dict[str, Any]:
     """A configuration's colour and marker, the same in every report for the paper's four."""
-    index = list(dict.fromkeys([*PAPER_CONFIGURATIONS, *study.configurations])).index(configuration) % len(_COLOURS)
-    return {"color": _COLOURS[index], "marker": _MARKERS[index]}
+    index = list(dict.fromkeys([*PAPER_CONFIGURATIONS, *study.configurations])).index(configuration) % len(COLOURS)
+    return {"color": COLOURS[index], "marker": _MARKERS[index]}
 
 
 def panels(
@@ -73,10 +73,11 @@ def panels(
     gaps: tuple[float, float] = (0.85, 0.85),
     right: float = 0.2,
     top: float = 0.65,
+    bottom: float = 0.5,
     **sharing: Any,
 ) -> tuple[Figure, np.ndarray]:
     """A grid of panels; lengths are inches. Fixed margins draw twice as fast as a layout that measures every label."""
-    left, bottom = 0.75, 0.5
+    left = 0.75
     spaces = [
         gap * count / (length - gap * (count - 1))
         for gap, count, length in zip(gaps, (columns, rows), (width - left - right, height - top - bottom), strict=True)
