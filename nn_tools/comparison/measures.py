@@ -186,8 +186,8 @@ def wave_record(run: Run) -> Series:
     maps = run.settled(tropical_rain(run)).longest_stretch()
     if len(maps) < waves.WINDOW:
         raise Lacking(f"{waves.WINDOW} days of daily PRECT in a row after the spin-up, and has {len(maps)}")
-    if maps.values.shape[2] < run.grid.columns:
-        raise Lacking("daily PRECT at every longitude")
+    if maps.values.shape[2] < (least := min(run.grid.columns, waves.LONGITUDES)):
+        raise Lacking(f"daily PRECT at {least} longitudes")
     return maps
 
 

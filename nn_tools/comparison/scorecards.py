@@ -69,7 +69,10 @@ class Scorecard:
     def short(self, response: bool = False) -> list[Row]:
         """The headline numbers, and all that are wrong."""
         if response:
-            return [r for r in self.responses if r.run and (r.metric.response or r.metric.key not in catalogue.METRICS)]
+            shown_rows = (
+                row for row in self.responses if row.metric.response or row.metric.key not in catalogue.METRICS
+            )
+            return [row for row in shown_rows if row.run or row.reference]
         return [row for row in self.rows if row.metric.headline or row.verdict == "wrong"]
 
     def lines(self) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from hybridcam.constants import EARTH_RADIUS, EARTH_ROTATION, GRAVITY, SECONDS_PER_DAY
 
 LATITUDE = 15
+LONGITUDES = 32  # of a thinned tape, which then still holds the wavenumbers that are shown
 WINDOW, OVERLAP = 96, 65  # days, after Wheeler and Kiladis (1999)
 DEPTHS = (12, 25, 50)  # m
 KELVIN_SPEEDS, KELVIN_PERIODS = (5, 50), (2.5, 20)  # m/s; days
