@@ -1,5 +1,6 @@
 """Many history files as one ordered stream of time steps, each holding the columns that networks take and give."""
 
+import hashlib
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from hybridcam.errors import Refusal
 from nn_tools.history import HistoryFile
 from nn_tools.history.fields import RECIPES, TARGET_FIELDS, Recipe, generation, require_field, require_precision
 from nn_tools.history.folders import forcing_of, split_into_runs, training_files
+from nn_tools.history.grid import DEGREES
 from nn_tools.history.quantities import QUANTITIES
 from nn_tools.history.series import Series, blocks, merge
 
@@ -94,6 +96,7 @@ class History:
         self._longitudes = slice(None, None, stored // count) if spaced else np.arange(count) * stored // count
         self.longitudes, self.columns = count, count * self.grid.lat.size
 
+        self._marks: dict[tuple[str, int], str] = {}
         self._merged: dict[tuple[HistoryFile, ...], Series] = {}
         self._cases = {case: self._records(case) for case in self._runs}
 
@@ -140,6 +143,18 @@ class History:
                 f"there are days {min(days):g} to {max(days):g}"
             )
         raise Refusal(f"{self.name}: no records after step 0")
+
+    def mark(self, case: str, step: int) -> str | None:
+        """A digest of a step's temperatures at longitude 0, by which to know the run again under any name."""
+        if step not in self._cases[case] or abs(self.grid.lon[0]) > DEGREES:
+            return None
+        if (case, step) not in self._marks:
+            name = self._recipes["T"].field
+            file, position = self._series(case, name)[step]
+            with file.reopened() as opened:
+                values = opened.read_unchecked(name, slice(position, position + 1), slice(1))
+            self._marks[case, step] = hashlib.sha256(values.astype("<f4").tobytes()).hexdigest()[:8]
+        return self._marks[case, step]
 
     def _previous(self, record: Record) -> Record | None:
         return self._cases[record.case].get(record.step - 1)

@@ -288,4 +288,5 @@ def evaluate(
         ]
         click.echo(row.format(result["bundle"], result["samples"], *figures, f"{result['share_out_of_range']:.2%}"))
     for note in dict.fromkeys(note for result in results for note in result["notes"]):
-        click.echo(note)
+        concerned = [result["bundle"] for result in results if note in result["notes"]]
+        click.echo(f"{'Each bundle' if 1 < len(concerned) == len(results) else ', '.join(concerned)}: {note}")

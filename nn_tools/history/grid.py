@@ -125,14 +125,14 @@ _CAM: _Coefficients = (np.array(CAM_LEVELS.hyai), np.array(CAM_LEVELS.hybi), CAM
 def _read_levels(dataset: Any, path: Path, time: str | None) -> tuple[_Coefficients, float, dict[str, Axis]]:
     variables = dataset.variables
     p0 = next((float(static(variables[name], time)) for name in ("P0", "p0") if name in variables), REFERENCE_PRESSURE)
-    nominal = find_variable(dataset, ("lev", "level", "plev")) or next(
-        (v for v in variables.values() if v.ndim == 1 and text(v, "standard_name") == _HYBRID and v.name != "ilev"),
-        None,
-    )
+    nominal = find_variable(dataset, ("lev", "level", "plev"))
     if nominal is not None and not nominal.ndim:
         raise Refusal(f"{path} holds only one level; all of the model's levels are needed")
     interfaces, middles = (_pair(dataset, time, p0, *names) for names in (_INTERFACE_NAMES, _MIDDLE_NAMES))
     edges = interfaces[0] if interfaces and interfaces[1].ndim == 2 else None
+    if nominal is None:
+        hybrid = (it for it in variables.values() if it.ndim == 1 and text(it, "standard_name") == _HYBRID)
+        nominal = next((it for it in hybrid if it.dimensions != (edges,)), None)
 
     # The fields' own dimension decides their order: CDO keeps the coefficients on another.
     axes, heights = {}, np.empty(0)

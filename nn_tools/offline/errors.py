@@ -12,6 +12,7 @@ from cam_mods.layout import Layout, compute_features, scatter_outputs
 from hybridcam.errors import Refusal
 from hybridcam.progress import Progress
 from nn_tools.history import HistoryGrid
+from nn_tools.offline.seen import seen_records
 from nn_tools.samples import ALL_TIMES, Columns, History, Record, Window
 
 _TENDENCIES = {"DT": ("heating", "K/s"), "DQ": ("moistening", "kg/kg/s")}
@@ -117,17 +118,22 @@ class _Group:
         notes = list(source.notes)
         if "SOLIN" in self._layout.variables and self._layout.solin_timing != source.solin_timing:
             notes.append("the bundle learned SOLIN with another timing than this history's, 15 minutes apart")
+        if not grid.is_global:
+            notes.append("the history is not of a whole Gaussian grid, so these are means over the columns that it has")
+        provenances = {index: read_provenance(member.path) for index, member in self._members.items()}
+        seen = {index: seen_records(provenance, source, records) for index, provenance in provenances.items()}
         pressures = (grid.hyam * grid.p0 + grid.hybm * self._surface_pressure / len(records)) / 100
         return {
             index: {
                 "bundle": str(member.path),
-                "config": read_provenance(member.path).get("config"),
+                "config": provenances[index].get("config"),
                 "samples": len(records) * source.columns,
                 "cases": sorted({record.case for record in records}),
                 "latitudes": grid.lat.tolist(),
                 "pressures": pressures.tolist(),
                 "share_out_of_range": plain(np.float64(member.out_of_range / len(records))),
-                "notes": notes,
+                "records_seen": seen[index][0],
+                "notes": notes + seen[index][1],
                 **{
                     name: {"units": units, **self._scores(member.errors, i)}
                     for i, (name, units) in enumerate(_TENDENCIES.values())

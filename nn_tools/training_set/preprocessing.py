@@ -34,6 +34,7 @@ from nn_tools.training_set.stored import DESCRIPTION, FORMAT, SURFACE, TrainingS
 # The paper turns both tendencies into W/kg. The scalar outputs, which it lacks, get similar magnitudes.
 _OUTPUT_SCALES = {"DT": 1004.0, "DQ": 2.5e6, "PRECT": 1.728e6, "FSNT": 1e-3, "FSNS": 1e-3, "FLNT": 1e-3, "FLNS": 1e-3}
 _LEAST_OUTPUT_STD = 1e-12
+_MARKS = 32  # for each period, by which `evaluate` knows its records
 
 
 def preprocess(
@@ -88,7 +89,7 @@ def preprocess(
             "targets": source.generation,
             "longitudes": source.longitudes,
             "samples": samples,
-            "cases": _periods(splits),
+            "cases": (periods := _periods(source, splits)),
             "input_moments": asdict(input_moments),
             "output_moments": asdict(output_moments),
             "output_scale": scale,
@@ -97,7 +98,7 @@ def preprocess(
             description["divisor_floors"] = divisor_floors(layout, input_moments.mean)
         fingerprint = hashlib.sha256(_as_json(description).encode()).hexdigest()[:16]
         notes = source.notes + _input_notes(layout, input_moments.std, description.get("divisor_floors", 0))
-        forcings = [source.forcings[case] for case in _periods(splits)]
+        forcings = [source.forcings[case] for case in periods]
         distinct = [forcing for i, forcing in enumerate(forcings) if forcing not in forcings[:i]]
         description |= {"fingerprint": fingerprint, "notes": notes, "forcing": distinct}
         (folder / DESCRIPTION).write_text(_as_json(description))
@@ -165,12 +166,18 @@ def _surface_rows(layout: Layout, columns: Mapping[str, Any]) -> np.ndarray:
     return np.stack([columns[name] for name in SURFACE], axis=1)
 
 
-def _periods(splits: dict[str, list[Record]]) -> dict[str, dict[str, Any]]:
+def _periods(source: History, splits: dict[str, list[Record]]) -> dict[str, dict[str, Any]]:
     periods: dict[str, dict[str, Any]] = {}
     for split, records in splits.items():
         for case, group in groupby(records, key=lambda record: record.case):
-            days = [record.step / STEPS_PER_DAY for record in group]
-            periods.setdefault(case, {})[split] = {"first_day": days[0], "last_day": days[-1], "records": len(days)}
+            steps = [record.step for record in group]
+            marks = {str(step): source.mark(case, step) for step in steps[:: -math.ceil(len(steps) / _MARKS)]}
+            periods.setdefault(case, {})[split] = {
+                "first_day": steps[0] / STEPS_PER_DAY,
+                "last_day": steps[-1] / STEPS_PER_DAY,
+                "records": len(steps),
+                "marks": {step: mark for step, mark in marks.items() if mark},
+            }
     return periods
 
 

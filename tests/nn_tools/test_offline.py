@@ -5,15 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import xarray as xr
 
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.layers import Dense
 from cam_mods.layout import parse_layout
 from hybridcam.errors import Refusal
-from hybridcam.levels import CAM_LEVELS
+from hybridcam.levels import CAM_LEVELS, VerticalGrid
 from nn_tools import offline
+from nn_tools.baseline import fit_linear
 from nn_tools.offline import evaluate
+from nn_tools.samples import Window
 from nn_tools.training.outcomes import find_bundles
+from nn_tools.training_set import preprocess
 from tools.made_up_history import truth, write_history
 
 
@@ -81,3 +85,35 @@ def test_bundles_that_do_not_fit_are_refused(history, tmp_path):
         evaluate([bundle], history)
     with pytest.raises(Refusal, match="not a bundle"):
         find_bundles([tmp_path / "nothing"])
+
+
+def test_a_bundles_own_records_are_known_by_their_content(tmp_path):
+    source = write_history(tmp_path / "a.nc", range(1, 21))
+    data = preprocess([source], tmp_path / "set", "rh", window=Window(0, 11 / 48), validation_share=0.2)
+    bundle = fit_linear(data.folder, tmp_path / "linear").folder
+
+    def seen(path, **options):
+        (result,) = evaluate([bundle], [path], **options)
+        return list(result["records_seen"].values()), " ".join(result["notes"])
+
+    counts, notes = seen(write_history(tmp_path / "renamed.nc", range(4, 21), case="other"), longitudes=2)
+    assert counts == [5, 2] and "5 of the 17 records are its own training records" in notes
+    assert seen(source, window=Window(11 / 48)) == ([0, 0], "")
+    namesake = write_history(tmp_path / "namesake.nc", range(1, 21), warming=4)
+    assert seen(namesake) == ([0, 0], "")
+
+    provenance = json.loads((bundle / "provenance.json").read_text())
+    for period in provenance["data"]["cases"]["control"].values():
+        del period["marks"]  # as the first release wrote it
+    (bundle / "provenance.json").write_text(json.dumps(provenance))
+    assert seen(source)[0] == [8, 2] and "may be its own training" in seen(namesake)[1]
+    assert seen(write_history(tmp_path / "finer.nc", range(1, 21), shape=(6, 8))) == ([0, 0], "")
+
+
+def test_the_lower_levels_are_chosen_by_pressure(history, tmp_path):
+    with xr.open_dataset(history[0]) as data:  # the lowest 20 of the 30 levels, so that 13-30 become 3-20
+        data.isel(lev=slice(10, None), ilev=slice(10, None)).to_netcdf(tmp_path / "shallow.nc")
+    levels = VerticalGrid(CAM_LEVELS.hyai[10:], CAM_LEVELS.hybi[10:])
+    (shallow,) = evaluate([passing(tmp_path / "a", "DT_PREV", "DT", grid=levels)], [tmp_path / "shallow.nc"])
+    (whole,) = evaluate([passing(tmp_path / "b", "DT_PREV", "DT")], history)
+    assert shallow["heating"]["rmse_lower"] == pytest.approx(whole["heating"]["rmse_lower"], rel=1e-12)

@@ -30,9 +30,7 @@ def make(write_history, tmp_path):
         path = write_history(tmp_path / name, range(days + 1), weather(seed))
         if monthly:
             with netCDF4.Dataset(path) as file:
-                means = [
-                    file["NNTBSP"][a:b].mean(axis=0) for a, b in pairwise(MONTHS) if b <= days
-                ]
+                means = [file["NNTBSP"][a:b].mean(axis=0) for a, b in pairwise(MONTHS) if b <= days]
             path.unlink()
             write_history(tmp_path / name, MONTHS[: len(means) + 1], lambda *_: np.array(means))
         return tmp_path / name
