@@ -3,44 +3,25 @@
 import copy
 import re
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from hybridcam.climates import GASES, Forcing
-from hybridcam.constants import STEPS_PER_DAY
 from hybridcam.errors import Refusal
 from nn_tools.history import netcdf
+from nn_tools.history.description import FIELD_DIMENSIONS, Field, describe_fields
 from nn_tools.history.forcing import SEA_SURFACE_FIELDS, namelist_forcing, sea_forcing, stated_forcing
 from nn_tools.history.grid import read_grid, static
 from nn_tools.history.netcdf import LARGEST_VALUE, Axis
-from nn_tools.history.quantities import MISLABELLED, QUANTITIES, may_mean
-from nn_tools.history.times import TOLERANCE, Times, read_times, time_variable
+from nn_tools.history.quantities import QUANTITIES, may_mean
+from nn_tools.history.times import Times, read_times, time_variable
 
-_FIELD_DIMENSIONS = ("time", "lev", "ilev", "lat", "lon")
 _ANY_VALUE = (-LARGEST_VALUE, LARGEST_VALUE)
-# CDO's statistics over time leave a field's cell_methods as they were.
-_CDO_STATISTIC = re.compile(
-    r"cdo .*?\b(?:tim|timsel|run|y?(?:hour|day|mon|seas)|year)(mean|avg|min|max|sum|std|var|range|pctl)1?\b"
-)
 
 
 class BadValues(Refusal):
     """A record holds NaN or a fill value, as the last ones of a run that blew up may."""
-
-
-class Field(NamedTuple):
-    """What a file says of a variable that has latitudes and longitudes."""
-
-    dimensions: tuple[str, ...]  # in stored order, by their canonical names
-    units: str
-    long_name: str
-    statistic: str  # over time: "point", "mean", another of CF's cell methods, or "unknown"
-    lost_precision: str | None
-
-    @property
-    def is_readable(self) -> bool:
-        return set(self.dimensions) <= set(_FIELD_DIMENSIONS)
 
 
 class HistoryFile:
@@ -89,6 +70,11 @@ class HistoryFile:
 
         time = time_variable(dataset)
         along = time.dimensions[0] if time is not None and time.ndim else "time"
+        for name in {"P0", "mdt"} & self._names:
+            if stacked := set(dataset[name].dimensions) - {along}:
+                raise Refusal(
+                    f"{path} stacks files along a new dimension, {min(stacked)}; join them along time instead"
+                )
         self.grid, self.axes = read_grid(dataset, path, along)
         try:
             times = read_times(dataset, path)
@@ -96,7 +82,7 @@ class HistoryFile:
             if timed:
                 raise
             records = len(dataset.dimensions.get(along, [0]))
-            times = Times(np.full(records, np.nan), None, np.arange(records), False)
+            times = Times(np.full(records, np.nan), None, np.arange(records), False, False)
         self.days, self.bounds = times.days, times.bounds
         self.axes["time"] = Axis(along, times.positions)
         self.steps = self.step_seconds = None
@@ -104,29 +90,8 @@ class HistoryFile:
             self.steps = np.rint(np.ravel(netcdf.load(dataset["nsteph"]))[times.positions]).astype(np.int64)
         if "mdt" in self and self.days.size:
             self.step_seconds = float(static(dataset["mdt"], along))
-        self.fields = self._describe_fields(times.stamped_inside)
+        self.fields = describe_fields(dataset, {name: self.dimensions(name) for name in dataset.variables}, times)
         self.forcing = stated_forcing(self.attributes) or self._shown_forcing()
-
-    def _describe_fields(self, stamped_inside: bool) -> dict[str, Field]:
-        spans_steps = self.bounds is None or np.any(np.diff(self.bounds) > 1 / STEPS_PER_DAY + TOLERANCE)
-        by_cdo = _CDO_STATISTIC.findall(str(self.attributes.get("history", "")))
-        fields = {}
-        for name, variable in self.dataset.variables.items():
-            dimensions = self.dimensions(name)
-            if not {"lat", "lon"} <= set(dimensions):
-                continue
-            stated = {key: str(value).strip() for key, value in variable.__dict__.items()}
-            # CAM3 spells the attribute without its final s, and gives an instant none.
-            methods = re.findall(r"time:\s*(\w+)", f"{stated.get('cell_method')} {stated.get('cell_methods')}")
-            was_stripped = "solin_timing" in self.attributes or not stated.keys() & {"units", "long_name"}
-            if spans_steps:
-                methods += [*by_cdo, *["mean"] * stamped_inside] or ["unknown"] * (was_stripped and not methods)
-            statistic = max(methods, key=lambda it: (it != "point", it not in ("mean", "avg")), default="point")
-            units = stated.get("units", "")
-            units = QUANTITIES[name].units if units == MISLABELLED.get(name) else units
-            described = units, stated.get("long_name", ""), statistic.replace("avg", "mean")
-            fields[name] = Field(dimensions, *described, netcdf.lost_precision(variable))
-        return fields
 
     def _shown_forcing(self) -> Forcing:
         """For a file that does not state its forcing. What it holds counts for more than the namelist beside it."""
@@ -198,7 +163,7 @@ class HistoryFile:
         values = self.arranged(name, records, masked=masked or bool(field.lost_precision))
         if "time" not in stored:
             values, stored = values[None][records], ["time", *stored]
-        values = values.transpose([stored.index(axis) for axis in _FIELD_DIMENSIONS if axis in stored])
+        values = values.transpose([stored.index(axis) for axis in FIELD_DIMENSIONS if axis in stored])
         # Whole rows are read and then thinned: the netCDF library is far slower at strided access.
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(values[..., longitudes], dtype=np.float32)

@@ -13,7 +13,7 @@ from nn_tools.history.netcdf import open_dataset
 from nn_tools.history.quantities import QUANTITIES, STATE_NAMES
 
 _SUFFIXES = (".nc", ".nc4", ".cdf")
-_MARKS = {*QUANTITIES, "nsteph"} - {"PS", "TS"}  # which input data, such as aerosol and sea temperatures, lack
+_MARKS = QUANTITIES.keys() - {"PS", "TS"}  # which input data, such as aerosol and sea temperatures, lack
 
 
 def tape_label(path: Path) -> str | None:
@@ -34,27 +34,32 @@ def scan(folder: Path) -> list[HistoryFile]:
     """
     found = {path.resolve(): path for inner in (folder / "run", folder) for path in sorted(inner.glob("[!.]*"))}
     paths = [path for path in found.values() if path.suffix.lower() in _SUFFIXES and not path.is_dir()]
-    named = [describe(path) for path in paths if tape_label(path)]
-    cases, others = {None, *(file.stated_case for file in named)}, []
-    for path in (path for path in paths if not tape_label(path)):
-        try:
-            file = describe(path)
-        except Refusal:
-            if not named and _is_history(path):
+    named = [file for path in paths if tape_label(path) and (file := _examine(path, strict=True))]
+    others = [file for path in paths if not tape_label(path) and (file := _examine(path, strict=not named))]
+    cases = {None, *(file.stated_case for file in named)}
+    return named + [
+        file
+        for file in others
+        if (file.stated_case or "nsteph" in file or _MARKS & file.fields.keys())
+        and not file.is_state
+        and (not named or file.stated_case in cases)
+    ]
+
+
+def _examine(path: Path, strict: bool) -> HistoryFile | None:
+    """If it is `strict`, a file that was meant to be history but cannot be read as such is refused."""
+    try:
+        return describe(path)
+    except Refusal:
+        if not strict:
+            return None
+        with open_dataset(path) as dataset:
+            names = set(dataset.variables)
+            is_initial = {*STATE_NAMES[-1], "U", "V"} <= names and len(dataset.dimensions.get("time", ())) <= 1
+            is_initial = is_initial and not tape_label(path) and "mean" not in str(dataset["T"].__dict__)
+            if names & _MARKS and not is_initial:
                 raise
-            continue
-        is_marked = file.stated_case or any(name in file for name in _MARKS)
-        if is_marked and not file.is_state and (not named or file.stated_case in cases):
-            others.append(file)
-    return named + others
-
-
-def _is_history(path: Path) -> bool:
-    """For a file that cannot be read as history: whether it was meant to be."""
-    with open_dataset(path) as dataset:
-        names = set(dataset.variables)
-        is_initial = {*STATE_NAMES[-1], "U", "V"} <= names and len(dataset.dimensions.get("time", ())) <= 1
-        return bool(names & _MARKS) and not is_initial
+    return None
 
 
 def each_once(paths: Iterable[Path]) -> list[Path]:

@@ -17,6 +17,7 @@ from nn_tools.history.grid import HistoryGrid
 SEA_SURFACE_FIELDS = ("TS", "NNTS")
 _ORBIT = ("obliq", "eccen", "mvelp")
 _SEA = (SST_OFFSET, "sst_pattern", "bndtvs")
+_UNNAMED = "one with a mean of"
 _KELVIN = 0.006  # the offset that a field shows is rounded to 0.01 K
 
 
@@ -34,9 +35,11 @@ def sea_forcing(grid: HistoryGrid, sea_surface: np.ndarray) -> Forcing:
     """What a field of sea surface temperature (lat, lon; K) shows of the paper's pattern and its offset."""
     z = np.sin(0.5 * np.pi * np.minimum(np.abs(grid.lat - 5) / np.where(grid.lat > 5, 55, 65), 1)) ** 2
     offset = sea_surface - (275.16 + 13.5 * (2 - z - z**2))[:, None]  # Andersen and Kuang (2012)
-    if np.ptp(offset) < 0.02:
-        return {SST_OFFSET: round(float(offset.mean()), 2) + 0.0, "sst_pattern": "andkua", "bndtvs": ""}
-    return {"sst_pattern": f"one with a mean of {grid.area @ sea_surface.mean(axis=1):.1f} K"}
+    if np.ptp(offset) >= 1:
+        return {"sst_pattern": f"{_UNNAMED} {grid.area @ sea_surface.mean(axis=1):.1f} K"}
+    per_kelvin = 100 if np.ptp(offset) < 0.02 else 4  # a field that was regridded or rounded says less
+    rounded = round(float(grid.area @ offset.mean(axis=1)) * per_kelvin) / per_kelvin
+    return {SST_OFFSET: rounded, "sst_pattern": "andkua", "bndtvs": ""}
 
 
 def namelist_forcing(history: Path, case: str | None) -> Forcing:
@@ -76,7 +79,9 @@ def differing_keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[
     idle = set()
     if not (first.get("perpetual_run", True) and second.get("perpetual_run", True)):
         idle.add("perpetual_ymd")
-    if first.get("bndtvs") or second.get("bndtvs"):
+    patterns = [str(forcing.get("sst_pattern")) for forcing in (first, second)]
+    may_be_named = sum(it.startswith(_UNNAMED) for it in patterns) == 1 and "andkua" not in patterns
+    if first.get("bndtvs") or second.get("bndtvs") or may_be_named:
         idle.add("sst_pattern")
     shared = [key for key in CONTROL if key in first and key in second and key not in idle]
     return [key for key in shared if not _same(key, first[key], second[key])]

@@ -100,7 +100,7 @@ def read_grid(dataset: Any, path: Path, time: str | None) -> tuple[HistoryGrid, 
     lon = lon - 360 * np.floor((lon + DEGREES) / 360)
     axes = {"lat": Axis(across[0], sorting(lat)), "lon": Axis(along[0], sorting(lon.round(3), unique=True))}
     lat, lon = lat[axes["lat"].order], lon[axes["lon"].order]
-    if lon.size == 1 and getattr(dataset, "hist_lon_stride", 1) < lat.size:
+    if lon.size == 1 and getattr(dataset, "hist_lon_stride", 1) < max(lat.size, 2):
         raise Refusal(f"{path} has only one longitude; a zonal mean or a section cannot be used")
 
     gaussian = GaussianGrid(lat.size, 1)

@@ -9,7 +9,8 @@ import numpy as np
 
 from hybridcam.constants import SECONDS_PER_DAY, STEPS_PER_DAY
 from hybridcam.errors import Refusal
-from nn_tools.history.file import BadValues, Field, HistoryFile
+from nn_tools.history.description import Field
+from nn_tools.history.file import BadValues, HistoryFile
 from nn_tools.history.folders import tape_label
 from nn_tools.history.series import Series, blocks
 from nn_tools.history.times import TOLERANCE

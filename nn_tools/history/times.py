@@ -21,6 +21,7 @@ class Times(NamedTuple):
     bounds: np.ndarray | None  # (record, 2)
     positions: np.ndarray  # where each is stored
     stamped_inside: bool  # whether the stored times lie between their bounds, as only those of means should
+    joined_by_nco: bool
 
 
 def time_variable(dataset: Any) -> Any:
@@ -35,7 +36,6 @@ def bounds_variable(dataset: Any, time: Any) -> Any:
         if variable.ndim == time.ndim + 1
         and set(time.dimensions) < set(variable.dimensions)
         and all(len(dataset.dimensions[name]) == 2 for name in set(variable.dimensions) - set(time.dimensions))
-        and (variable.name == text(time, "bounds") or re.search("time|b(ou)?nd", variable.name))
         and np.dtype(variable.dtype).kind in "fiu"
     ]
     return min(candidates, key=lambda variable: variable.name != text(time, "bounds"), default=None)
@@ -48,7 +48,7 @@ def read_times(dataset: Any, path: Path) -> Times:
     calendar = text(time, "calendar") or "noleap"
     if calendar.lower() not in ("noleap", "365_day"):
         raise Refusal(f"{path} uses the {calendar} calendar; CAM's noleap calendar is needed")
-    if re.search(r"time:\s*(?!point)\w", text(time, "cell_methods")):
+    if re.search(r": (\S*/)?ncra ", text(dataset, "history")):
         raise _averaged(path)
 
     # A host that is writing a record has made room for it, but not yet given it a time.
@@ -68,15 +68,18 @@ def read_times(dataset: Any, path: Path) -> Times:
         inside = bool(np.any((stamps > bounds[:, 0] + TOLERANCE) & (stamps < bounds[:, 1] - TOLERANCE)))
     days = stamps if bounds is None else bounds[:, 1]
     positions = np.arange(days.size)[sorting(days)]
-    if bounds is not None:
-        bounds = bounds[positions]
-        # xarray's means of several records leave no mark, but for gaps between the bounds and counters made floats.
-        has_gaps = np.any(bounds[1:, 0] > bounds[:-1, 1] + TOLERANCE)
-        if has_gaps and "datesec" in dataset.variables and dataset["datesec"].dtype.kind == "f":
-            raise _averaged(path)
-        if days.size > 1 and np.all(bounds[:, 0] == bounds[:, 1]):
-            bounds = None
-    return Times(days[positions], bounds, positions, inside)
+    bounds = None if bounds is None else bounds[positions]
+    has_gaps = bounds is not None and bool(np.any(bounds[1:, 0] > bounds[:-1, 1] + TOLERANCE))
+    # NCO 5.1 marks every variable as a mean even when it only joins files, but a true mean leaves gaps between bounds.
+    is_marked, joined = "mean" in text(time, "cell_methods"), "ncrcat " in text(dataset, "history")
+    if is_marked and not joined and (has_gaps or bounds is None or days.size == 1):
+        raise _averaged(path)
+    # xarray's means leave no mark, but for those gaps and counters made floats.
+    if has_gaps and "datesec" in dataset.variables and dataset["datesec"].dtype.kind == "f":
+        raise _averaged(path)
+    if bounds is not None and days.size > 1 and np.all(bounds[:, 0] == bounds[:, 1]):
+        bounds = None
+    return Times(days[positions], bounds, positions, inside, is_marked or joined)
 
 
 def _averaged(path: Path) -> Refusal:

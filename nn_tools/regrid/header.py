@@ -7,7 +7,8 @@ import numpy as np
 from hybridcam.errors import Refusal
 from hybridcam.grids import GaussianGrid
 from nn_tools.history import HistoryFile
-from nn_tools.history.netcdf import PACKING, ROUNDING, lost_precision
+from nn_tools.history.forcing import stated_forcing
+from nn_tools.history.netcdf import PACKING, ROUNDING, lost_precision, text
 from nn_tools.regrid.remap import Remap
 
 _TRUNCATIONS = ("ntrm", "ntrn", "ntrk", "wnummax")
@@ -20,12 +21,16 @@ def write_header(file: HistoryFile, new: Any, remap: Remap) -> None:
     new.setncatts({key: value for key, value in file.attributes.items() if key != "hist_lon_stride"})
     if remap.source != grid:
         new.regridded_from = str(remap.source)
+        if not stated_forcing(file.attributes):  # its new place and sea surface may not show it
+            new.setncatts({key: np.int32(it) if isinstance(it, int) else it for key, it in file.forcing.items()})
     roles = {axis.dimension: role for role, axis in file.axes.items()}
     described = _grid_variables(file, grid)
     sizes = {"time": file.days.size} | {dimension: len(values) for (dimension,), values in described.values()}
     for name, dimension in old.dimensions.items():
         name = roles.get(name, name)
-        new.createDimension(name, None if dimension.isunlimited() else sizes.get(name, len(dimension)))
+        new.createDimension(
+            name, None if name == "time" and dimension.isunlimited() else sizes.get(name, len(dimension))
+        )
     for name in sizes.keys() - new.dimensions.keys() - {"time"}:
         new.createDimension(name, sizes[name])
 
@@ -36,6 +41,8 @@ def write_header(file: HistoryFile, new: Any, remap: Remap) -> None:
     constants = {}
     for name, variable in old.variables.items():
         dimensions, own = file.dimensions(name), roles.get(name, name)
+        if dimensions in (("lat",), ("lon",)) and text(variable, "units").startswith("degree"):
+            own = dimensions[0] if dimensions[0] not in file else own
         if own in described:
             _define(new, own, variable, described[own][0], "f8")
         elif name in file.fields:

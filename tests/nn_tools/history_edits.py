@@ -74,6 +74,14 @@ def stripped(data, random):
     return data
 
 
+def through_ncrcat(data, random):
+    """NCO 5.1 calls whatever it joins a mean."""
+    for name in ["time", *fields(data)]:
+        methods = data[name].attrs.get("cell_methods", "").replace("time: mean", "")
+        data = with_attributes(data, name, cell_methods=f"{methods} time: mean")
+    return data.assign_attrs(history="Sat Jan  2 19:17:52 2027: ncrcat a.nc b.nc c.nc")
+
+
 def without(*names):
     return lambda data, random: data.drop_vars(names, errors="ignore")
 
@@ -104,6 +112,7 @@ HARMLESS = {
     "no midpoints": without("hyam", "hybm"),
     "attributes lost": stripped,
     "global attributes lost": lambda data, random: data.drop_attrs(deep=False),
+    "through ncrcat": through_ncrcat,
     "bounds renamed": renamed(time_bnds="time_bounds", tbnd="nbnd"),
     "long names": renamed(lev="level", lat="latitude"),
     "short names": renamed(lon="x", time="t"),
@@ -140,6 +149,6 @@ def packed(data):
 
 
 def with_attributes(data, name, **attributes):
-    data = data.copy()
+    data = data.copy(deep=True)
     data[name].attrs = {key: value for key, value in (data[name].attrs | attributes).items() if value is not None}
     return data

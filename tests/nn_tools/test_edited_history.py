@@ -44,7 +44,7 @@ def written(data, folder):
     return folder
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(len(HARMLESS)))
 def test_any_mixture_of_harmless_edits_changes_nothing(original, tmp_path, seed):
     (folder, tapes), random = original, np.random.default_rng(seed)
     chosen = [name for i, name in enumerate(HARMLESS) if i == seed or random.random() < 0.25]
@@ -100,7 +100,10 @@ HARMFUL = [
     (lambda data: with_attributes(data, "time", units=None), "has units of ''"),
     (lambda data: with_attributes(data, "time", units="day as %Y%m%d.%f"), "has units of 'day as"),
     (lambda data: with_attributes(data, "time", calendar="standard"), "standard calendar"),
-    (lambda data: with_attributes(data, "time", cell_methods="time: mean"), "averaged with the fields, as ncra"),
+    (lambda data: data.assign_attrs(history="2027: ncra a.nc b.nc"), "averaged with the fields, as ncra"),
+    (lambda data: with_attributes(data.isel(time=[3]), "time", cell_methods="time: mean"), "averaged with the fields"),
+    (lambda data: xr.concat([data, data], "member", "all"), "new dimension, member"),
+    (lambda data: data.isel(lat=[0], lon=[0]).assign_coords(lat=[0]), "only one longitude"),
     (lambda data: data.coarsen(time=2).mean(keep_attrs=True), "averaged with the fields"),
     (lambda data: data.assign_coords(time=data.time.copy(data=data.time + 3)), "outside its bounds"),
     (lambda data: with_attributes(data, "NNQBSP", units="g/kg"), "units of 'g/kg'"),

@@ -8,6 +8,7 @@ from hybridcam.climates import CONTROL
 from hybridcam.errors import Refusal
 from nn_tools.coupled import score_run
 from nn_tools.history import forcing_differences, run_forcing
+from nn_tools.regrid import regrid_file
 from nn_tools.samples import History
 from tests.nn_tools.history_edits import host_tape
 
@@ -65,6 +66,8 @@ def test_one_case_name_with_two_forcings_is_two_runs(run):
 
 def test_spcam3s_forcing_is_in_its_sea_surface_and_its_namelist(spcam3_data, tmp_path):
     assert run_forcing(spcam3_data / "initial/plus4k_spun_up.nc")["aqua_uniform_sst_degc"] == 4
+    regrid_file(spcam3_data / "initial/plus4k_spun_up.nc", tmp_path / "coarse.nc", 4, 8)
+    assert run_forcing(tmp_path / "coarse.nc") == {"aqua_uniform_sst_degc": 4, "sst_pattern": "andkua", "bndtvs": ""}
     for name in ("control", "plus4k"):
         (tmp_path / name).mkdir()
         file = f"{name}.cam2.h1.0000-01-17-00000.nc"
