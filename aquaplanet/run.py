@@ -18,6 +18,7 @@ from aquaplanet.storage.history import Tape
 from aquaplanet.storage.tapes import FIELDS
 from cam_mods.coupler import Blowup
 from hybridcam.formats import Format
+from hybridcam.global_means import global_means
 from hybridcam.leftovers import clear_leftovers
 
 STATUS_FORMAT = Format("status")
@@ -57,8 +58,8 @@ class Run:
         self._tapes = [
             Tape(plan.folder, settings, tape, grid, self._attributes, plan.checkpoint.bounds) for tape in plan.tapes
         ]
-        self.step = self._saved_step = self._first_step = plan.resume_step or 0
-        self._began = time.monotonic()
+        self.step = self._saved_step = plan.resume_step or 0
+        self._timed_from: tuple[int, float] | None = None  # the end of the first step, which loads the kernels
 
         clear_leftovers(plan.folder)
         if plan.resume_step is None:
@@ -76,7 +77,7 @@ class Run:
             blowup = self.model.step(step, {name for tape in self._tapes for name in tape.wanted(step)})
         if blowup:
             return blowup
-        self.step = step
+        self.step, self._timed_from = step, self._timed_from or (step, time.monotonic())
         for tape in self._tapes:
             tape.sample(step, self.model.fields)
         inithist = self._settings.inithist
@@ -142,15 +143,22 @@ class Run:
         print(f"crashed in step {step}: {blowup.variable} = {blowup.value:g} at {place}", flush=True)
 
     def _report(self, state: str, crash: dict[str, Any] | None = None) -> None:
-        taken = self.step - self._first_step
+        first, began = self._timed_from or (self.step, 0)
+        taken = self.step - first
         status = {
             "state": state,
             "steps_done": self.step,
             "steps_total": self._settings.steps,
             "crash": crash,
-            "seconds_per_step": round((time.monotonic() - self._began) / taken, 4) if taken else None,
+            "seconds_per_step": round((time.monotonic() - began) / taken, 4) if taken else None,
+            "global_means": self._global_means() if self.model.fields and not crash else None,
         }
         STATUS_FORMAT.write(self._plan.folder / "status.json", status)
+
+    def _global_means(self) -> dict[str, float]:
+        grid, fields = self._plan.grid, self.model.fields
+        maps = {name: values.reshape(*values.shape[:-1], grid.nlat, grid.nlon) for name, values in fields.items()}
+        return global_means(maps | {"PDEL": grid.layer_thickness(maps["PS"])}, grid.weights / 2)
 
     def _log_day(self) -> None:
         grid, fields = self._plan.grid, self.model.fields

@@ -1,6 +1,7 @@
 """A case folder: its settings, namelist, status log and state."""
 
-from contextlib import AbstractContextManager
+import re
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -114,18 +115,19 @@ class Case:
             was_cut = log.read(1) not in (b"", b"\n")
             log.write(("\n" * was_cut + line + "\n").encode(errors="replace"))
 
-    def _last_run_event(self) -> tuple[str, str]:
-        lines = self.status_log.read_text("utf-8", "replace").splitlines() if self.status_log.exists() else []
-        for line in reversed(lines):
-            event, _, details = line.partition(" ")[2].partition(": ")
-            if event.startswith("run "):
-                return event.removeprefix("run "), details
-        return "", ""
+    def run_events(self) -> list[tuple[float, str, str]]:
+        """When each start and end of a run was noted, which it was, and its details. Damaged lines are left out."""
+        text = self.status_log.read_text("utf-8", "replace") if self.status_log.exists() else ""
+        events = []
+        for stamp, event, details in re.findall(r"^(\S+Z) run (\w+)(?:: (.*))?$", text, re.MULTILINE):
+            with suppress(ValueError):
+                events.append((datetime.fromisoformat(stamp).timestamp(), event, details))
+        return events
 
     def status(self) -> CaseStatus:
         running = is_locked(self.status_log)
         progress = self.host.progress()
-        event, details = self._last_run_event()
+        _, event, details = (self.run_events() or [(0, "", "")])[-1]
         state: State
         message = ""
         if running and event == "started":  # an MPI launcher's helpers hold the lock a moment longer than the run

@@ -1,6 +1,7 @@
 """Install pixi from conda-forge into the folder named on the command line. Needs only py-rattler."""
 
 import asyncio
+import os
 import sys
 
 from rattler import VirtualPackage, install, solve
@@ -13,3 +14,5 @@ async def install_pixi(prefix: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install_pixi(sys.argv[1]))
+    # py-rattler's threads cannot be stopped, and one that calls Python while it shuts down crashes the process.
+    os._exit(0)

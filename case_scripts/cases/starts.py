@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from case_scripts.case import Case
 from case_scripts.cases.manifest import namelist_of
@@ -36,6 +35,8 @@ def write_shipped_start(sst_offset: float, target: Path) -> str:
     import netCDF4
     import numpy as np
 
+    from nn_tools.regrid import cap_supersaturation
+
     source = nearest_shipped(sst_offset)
     shift = max(-LARGEST_SHIFT, min(sst_offset - _nearest(sst_offset), LARGEST_SHIFT))
     with published(target) as scratch:
@@ -52,6 +53,7 @@ def write_shipped_start(sst_offset: float, target: Path) -> str:
             state["T"][0] += share * (warm - cool)
             state["Q"][0] *= (moist / dry) ** share
             state.aqua_uniform_sst_degC += shift
+        cap_supersaturation(scratch)
     return f"the shipped {source.stem} state, {'warmed' if shift > 0 else 'cooled'} for a sea {shift:+g} K from its own"
 
 
@@ -64,11 +66,14 @@ def write_final_state(source: Case, target: Path) -> None:
 
 
 def place_initial(source: Path, target: Path, shape: tuple[int, int]) -> None:
-    """Write an initial file on a case's grid, without the vapour that the cloud model would condense at once."""
-    from nn_tools.regrid import regrid_file
+    """Copy an initial file, so that a clone or a branch starts from the same bits, or regrid one of another grid."""
+    from nn_tools.regrid import file_grid, regrid_file
 
     with published(target) as scratch:
-        regrid_file(source, scratch, *shape, initial=True)
+        if file_grid(source) == shape:
+            shutil.copyfile(source, scratch)
+        else:
+            regrid_file(source, scratch, *shape, initial=True)
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,8 @@ def chosen_start(initial: Path | None, host: str, climate: str, overrides: str) 
         if initial and initial.is_dir():
             source = Case.open(initial)
             write_final_state(source, made)
-            start = Start(made, f"the end of {initial}", _continued_calendar(source, keys))
+            continues = not (keys["perpetual_run"] or keys.keys() & {"start_ymd", "start_tod"})
+            start = Start(made, f"the end of {initial}", continued_calendar(source) * continues)
         elif initial or host != "builtin":
             start = Start(initial, str(initial))
         else:
@@ -99,11 +105,9 @@ def chosen_start(initial: Path | None, host: str, climate: str, overrides: str) 
             raise Refusal(str(error).replace(str(made), start.description)) from error
 
 
-def _continued_calendar(source: Case, keys: dict[str, Any]) -> str:
+def continued_calendar(source: Case) -> str:
     """A branch with seasons begins on the date on which its source ended."""
     from hybridcam.clock import Clock, date_number, second_of_day
 
-    if keys["perpetual_run"] or keys.keys() & {"start_ymd", "start_tod"}:
-        return ""
     end = Clock.of(namelist_of(source)[GROUP]).date(source.settings.steps)
     return f"start_ymd = {date_number(end)}\nstart_tod = {second_of_day(end)}\n"

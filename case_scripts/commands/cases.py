@@ -167,10 +167,10 @@ def namelist(out: Path | None, **options: Any) -> None:
 @click.option("--days", type=click.IntRange(1, 36500), required=True)
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="The initial file to make.")
 @click.option("--grid", default="16x32", help="Gaussian latitudes x longitudes.")
-@click.option("--initial", type=FILE, help="Start from this file. [default: the analytic state]")
+@click.option("--initial", type=EXISTING, help="Start from this file or completed case. [default: the analytic state]")
 @click.option("--ranks", type=COUNT, default=1, help="MPI ranks.")
 @click.option("--keep", is_flag=True, help="Keep the case and its daily means beside FILE.")
-@click.option("--settle-stratosphere", "settle", is_flag=True, help="End by filling it with the water found at 55 hPa.")
+@click.option("--settle-stratosphere", "settle", is_flag=True, help="Then fill it with water, and run on a quarter.")
 @set_option
 def spin_up(
     climate: str,
@@ -185,12 +185,11 @@ def spin_up(
 ) -> None:
     """Make a CAM initial file with the reference model. Resumes if repeated."""
     from case_scripts.cases.creation import override_text
-    from case_scripts.cases.spin_up import finish_spin_up, spin_up_case
+    from case_scripts.cases.spin_up import SpinUp
 
-    made = spin_up_case(out, climate, grid, days, override_text(settings), initial)
-    with _step_bar(made) as watch:
-        finish_spin_up(made, out, ranks, watch, keep, settle)
-    click.echo(f"Wrote {out}")
+    wanted = SpinUp(climate, grid, days, override_text(settings), initial, ranks, _step_bar)
+    kept = wanted.make(out, keep=keep, settle=settle)
+    click.echo(f"Wrote {out}" + f"; {kept} stays, since it holds files of yours" * bool(kept and not keep))
 
 
 def _open(folder: Path) -> "Case":
@@ -259,9 +258,15 @@ def prepare(folder: Path) -> None:
 @folder_argument
 @json_option
 def status(folder: Path, as_json: bool) -> None:
-    """Show the state: created, running, stopped, completed, crashed or failed."""
-    now = _open(folder).status()
-    click.echo(json.dumps(asdict(now), indent=1) if as_json else f"{folder}: {now}")
+    """Show the state (created, running, stopped, completed, crashed or failed), date, time left and global means."""
+    from case_scripts.cases.watching import outlook
+
+    opened = _open(folder)
+    now = opened.status()
+    more = outlook(opened, now)
+    click.echo(
+        json.dumps(asdict(now) | asdict(more), indent=1) if as_json else "\n".join([f"{folder}: {now}", *more.lines()])
+    )
 
 
 @case.command()

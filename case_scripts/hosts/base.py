@@ -29,6 +29,8 @@ class Progress:
 
     steps_done: int = 0
     crash: dict[str, Any] | None = None  # step, lat, lon, level, variable, value: those that are known
+    seconds_per_step: float | None = None
+    global_means: dict[str, float] | None = None  # of the latest step, from a host that reports them
 
 
 class Host(ABC):

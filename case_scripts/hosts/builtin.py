@@ -93,7 +93,9 @@ class BuiltinHost(Host):
             status = json.loads((self.run_folder / "status.json").read_bytes())
             # The last step counts only once the host has closed its history files.
             unfinished = status["state"] == "running" and status["steps_done"] == status["steps_total"]
-            return Progress(int(status["steps_done"]) - unfinished, status["crash"] and dict(status["crash"]))
+            means = {name: float(value) for name, value in dict(status.get("global_means") or {}).items()}
+            pace, crash = float(status.get("seconds_per_step") or 0), status["crash"] and dict(status["crash"])
+            return Progress(int(status["steps_done"]) - unfinished, crash, pace or None, means or None)
         except (FileNotFoundError, KeyError, TypeError, ValueError):  # it is never forced to disk
             return Progress(self._checkpoint_header()["step"] if self.checkpoint.exists() else 0)
 

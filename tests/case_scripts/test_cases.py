@@ -10,11 +10,8 @@ import pytest
 
 from case_scripts.case import Case
 from case_scripts.cases import runner
-from case_scripts.cases.creation import default_initial
 from hybridcam.errors import Refusal
 from hybridcam.files import sha256
-from nn_tools.regrid.compression import compress_initial
-from nn_tools.regrid.stratosphere import settle_stratosphere
 from tests.case_scripts.support import (
     AWKWARD,
     BIN,
@@ -129,19 +126,6 @@ def test_namelist_writes_what_the_host_accepts(tmp_path, calm_bundle):
     call(BIN / "python", "-m", "aquaplanet", "--check", cwd=tmp_path / "out" / "run")
 
 
-def test_spin_up_makes_an_initial_file_that_starts_a_case_on_another_grid(tmp_path, make_case):
-    out = tmp_path / "control.nc"
-    hybridcam(
-        "spin-up", "--climate", "control", "--days", 1, "--grid", "8x16", "--set", "crm_accel_factor=3", "--out", out
-    )
-    assert list(tmp_path.iterdir()) == [out]
-    folder = make_case(tmp_path / "case", "--initial", out)
-    with netCDF4.Dataset(out) as coarse, netCDF4.Dataset(folder / "inputs" / "initial.nc") as fine:
-        assert fine["PS"].shape[-2:] == (16, 32)
-        means = [np.average(file["PS"][0].mean(-1), weights=file["gw"][:]) for file in (coarse, fine)]
-    assert means[0] == pytest.approx(means[1], rel=1e-6)
-
-
 def test_the_shipped_network_holds_the_warm_climate(tmp_path):
     options = ["--climate", "plus4k", "--physics", "nn", "--network", "robust", "--grid", "24x48", "--days", "3"]
     call(BIN / "create_case", "warm", *options, cwd=tmp_path)
@@ -159,20 +143,45 @@ def test_a_bundle_named_robust_is_not_mistaken_for_the_shipped_one(tmp_path, mak
     assert sha256(folder / "inputs" / "network" / "model.txt") == sha256(calm_bundle / "model.txt")
 
 
-def test_settling_changes_only_the_water_above_45_hpa(tmp_path):
-    source = default_initial("control")
-    with netCDF4.Dataset(shutil.copy(source, tmp_path / "made.nc"), "a") as made:
-        made["Q"][0, 5] = 6e-6 * np.sin(np.radians(made["lat"][:]))[:, None] ** 2  # its global mean is 2e-6
-    for name in ("plain.nc", "settled.nc"):
-        compress_initial(tmp_path / "made.nc", tmp_path / name)
-    settle_stratosphere(tmp_path / "settled.nc")
-    with netCDF4.Dataset(tmp_path / "plain.nc") as plain, netCDF4.Dataset(tmp_path / "settled.nc") as settled:
-        np.testing.assert_allclose(settled["Q"][0, :5], 2e-6, rtol=1e-4)
-        np.testing.assert_array_equal(settled["Q"][0, 5:], plain["Q"][0, 5:])
-        np.testing.assert_array_equal(settled["T"][:], plain["T"][:])
-
-
 def test_source_modifications_are_not_ignored_by_the_builtin_host(tmp_path, make_case):
     folder = make_case(tmp_path / "case")
     shutil.copy(__file__, folder / "SourceMods" / "radctl.F90")
     assert "radctl.F90" in call(folder / "case.build", status=1)
+
+
+def test_status_tells_the_date_the_time_left_and_the_means_that_the_history_has(tmp_path, make_case):
+    folder = make_case(
+        tmp_path / "case", "--set", "start_ymd=21231", "--set", "fincl1=T,Q,TMQ", "--set", "nhtfrq=1", steps=60
+    )
+    assert [status(folder)[key] for key in ("model_date", "seconds_left", "global_means")] == [
+        "0002-12-31 00:00",
+        None,
+        None,
+    ]
+    runner.run(Case.open(folder), stop_after=49)
+    now, reported = status(folder), json.loads((folder / "run" / "status.json").read_text())
+    assert now["model_date"] == "0003-01-01 00:30"
+    assert now["seconds_left"] == pytest.approx(11 * reported["seconds_per_step"], abs=0.06)
+    with netCDF4.Dataset(*folder.glob("run/*.h0.*")) as data:
+        water, rain = (np.average(data[name][-1].mean(axis=-1), weights=data["gw"][:]) for name in ("TMQ", "PRECT"))
+    assert now["global_means"]["water_kg_m2"] == pytest.approx(water, rel=1e-5)
+    assert now["global_means"]["precipitation_mm_day"] == pytest.approx(8.64e7 * rain, rel=1e-5)
+
+    # As with SPCAM3, which reports neither: from the history and the log
+    (folder / "run" / "status.json").unlink()
+    (folder / "CaseStatus").write_text(
+        "2030-01-01T23:00:00Z run started: after step 9\n2030-01-02T01:00:00Z run stopped: at step 49\n"
+    )
+    assert status(folder)["global_means"] == pytest.approx(now["global_means"], rel=1e-5)
+    assert "Time left: about 0:33:00" in hybridcam("case", "status", folder)
+
+
+def test_a_hybrid_run_refuses_spare_ranks_unless_it_began_with_them(tmp_path, make_case):
+    with pytest.raises(Refusal, match="at most 1 rank, not 2"):
+        make_case(tmp_path / "two", "--ranks", 2)
+    folder = make_case(tmp_path / "case")
+    with pytest.raises(Refusal, match="at most 1 rank, not 2"):
+        runner.run(Case.open(folder), ranks=2)
+    runner.run(Case.open(folder), stop_after=1)
+    (folder / "case.toml").write_text((folder / "case.toml").read_text().replace("ranks = 1", "ranks = 4"))
+    assert runner.run(Case.open(folder)).state == "completed"

@@ -1,9 +1,11 @@
-"""The package outside the checkout, installed into a new environment over the libraries of this one."""
+"""The package outside the checkout, installed into a new environment."""
 
 import json
 import os
+import re
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,15 +40,19 @@ def test_doctor_names_what_is_missing_and_the_remedy(tmp_path, no_slurm, monkeyp
 
 
 @pytest.mark.skipif(not os.environ.get("HYBRIDCAM_TEST_INSTALL"), reason="HYBRIDCAM_TEST_INSTALL is not set")
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_smoke_runs_from_an_installed_package(source, wheel, tmp_path):
-    call(sys.executable, "-m", "venv", "--system-site-packages", tmp_path / "env")
+def test_smoke_runs_from_a_plain_venv_with_the_systems_compiler(wheel, tmp_path):
+    """With what the manual says to install, and nothing of this environment but the interpreter."""
     programs = tmp_path / "env" / "bin"
-    requirement = wheel if source == "wheel" else f"git+{CHECKOUT.as_uri()}"
-    call(programs / "pip", "install", "--no-deps", "--ignore-installed", requirement)
-    found = call(programs / "python", "-c", "import case_scripts; print(case_scripts.__file__)", cwd=tmp_path)
-    assert found.startswith(str(tmp_path))
-    call(programs / "hybridcam", "experiment", "init", "smoke", "--preset", "smoke", cwd=tmp_path)
-    call(programs / "hybridcam", "experiment", "run", "smoke", cwd=tmp_path)
-    status = call(programs / "hybridcam", "experiment", "status", "smoke", "--json", cwd=tmp_path)
-    assert json.loads(status)["complete"]
+    kept = re.compile(r"HOME|TMPDIR|HYBRIDCAM_(SITE|CACHE)|PIP_\w+|\w*(PROXY|CERT|CA_BUNDLE)\w*", re.IGNORECASE)
+    plain = {name: value for name, value in os.environ.items() if kept.fullmatch(name)}
+    run = partial(call, cwd=tmp_path, env=plain | {"PATH": f"{programs}:/usr/bin:/bin"})
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    run("pip", "install", f"{wheel}[cpu]")
+    assert "/usr/bin/gfortran" in run("hybridcam", "doctor")
+    run("hybridcam", "experiment", "init", "smoke", "--preset", "smoke")
+    run("hybridcam", "experiment", "run", "smoke")
+    assert json.loads(run("hybridcam", "experiment", "status", "smoke", "--json"))["complete"]
+
+    run("pip", "install", "--no-deps", "--force-reinstall", f"git+{CHECKOUT.as_uri()}")
+    run("create_case", "warm", "--climate", "plus8k", "--physics", "nn", "--network", "robust", "--steps", "1")
+    assert "completed" in run("hybridcam", "case", "run", "warm")

@@ -64,9 +64,7 @@ def test_a_branch_starts_where_its_source_ended(tmp_path, make_case):
     runner.run(Case.open(source))
     branch = make_case(tmp_path / "branch", "--initial", source, "--set", "perpetual_run=false")
     state = "Q", "T", "U", "V", "PS"
-    start, end = read(branch / "inputs" / "initial.nc", *state), read(*source.glob("run/*.h1.*"), *state)
-    np.testing.assert_equal(start[1:], end[1:])
-    assert np.all(start[0] <= end[0]) and np.mean(start[0] == end[0]) > 0.8  # but for supersaturation
+    np.testing.assert_equal(read(branch / "inputs" / "initial.nc", *state), read(*source.glob("run/*.h1.*"), *state))
     assert keys(branch)["start_tod"] == 3 * 1800
     shutil.move(*source.glob("run/*.npz"), tmp_path)
     with pytest.raises(Refusal, match=r"r\.npz is missing"):
