@@ -1,5 +1,6 @@
 """What a case will write, and whether its disk has room for that."""
 
+import math
 import shutil
 
 from case_scripts.case import Case
@@ -14,8 +15,9 @@ _STATE_COLUMN_BYTES = 121 * 4
 
 
 def in_units(size: float) -> str:
-    unit, name = next(((10**power, name) for power, name in ((12, "TB"), (9, "GB")) if size >= 10**power), (1e6, "MB"))
-    return f"{size / unit:,.{0 if size >= 10 * unit else 1}f} {name}"
+    power = min(max(int(math.log10(size or 1)) // 3, 1), 4)
+    count = size / 1000**power
+    return f"{count:,.{int(count < 10)}f} {' kMGT'[power]}B"
 
 
 def still_to_write(case: Case) -> dict[str, int]:
