@@ -15,4 +15,5 @@ STANDARD_CONFIGURATIONS = {
     "pt": (f"T RH DT_PREV DQ_PREV {_SCALARS}", "DT DQ"),
     "standard175": (f"T RH:6-30 DT_PREV DQ_PREV:6-30 {_SCALARS} V O3VMR COSZRS", "DT DQ:6-30"),
 }
+LINEAR = "linear"  # stands for the configuration of every coupled linear baseline
 PAPER_CONFIGURATIONS = tuple(STANDARD_CONFIGURATIONS)[:4]

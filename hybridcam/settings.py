@@ -55,11 +55,15 @@ def validated[T: BaseModel](model: type[T], values: dict[str, Any], source: obje
         raise Refusal(f"{source}: {'; '.join(problems)}") from error
 
 
-def read_toml[T: BaseModel](model: type[T], path: Path) -> T:
+def read_toml_values(path: Path) -> dict[str, Any]:
     try:
-        return validated(model, tomllib.loads(read_settings_text(path)), path)
+        return tomllib.loads(read_settings_text(path))
     except tomllib.TOMLDecodeError as error:
         raise Refusal(f"{path}: not valid TOML: {error}") from error
+
+
+def read_toml[T: BaseModel](model: type[T], path: Path) -> T:
+    return validated(model, read_toml_values(path), path)
 
 
 def parse_value(text: str) -> Any:

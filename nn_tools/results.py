@@ -1,10 +1,12 @@
 """Plain records of a study's results: what the report is made from."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hybridcam.configurations import PAPER_CONFIGURATIONS
+from hybridcam.configurations import LINEAR, PAPER_CONFIGURATIONS
+from hybridcam.constants import CLIMATES
 from hybridcam.formats import Format
 
 SCORE_FORMAT = Format("score")
@@ -25,6 +27,7 @@ class CoupledScore:
     limited_share: float | None = None  # of all cells and steps, those in which the water limit acted
     water_added: float | None = None  # by that limit, kg/m2/s
     out_of_range_share: float | None = None  # of the network's inputs
+    within_bounds: bool | None = None
     days_recorded: float = 0.0
     windows: int = 0
     window: str = "none"  # these three say in words how the figures were made
@@ -54,6 +57,9 @@ class OfflineError:
 
     heating: float  # K/s
     moistening: float  # kg/kg/s
+    pressures: Sequence[float] = ()  # hPa, of the levels of the next two
+    heating_r2: Sequence[float | None] = ()
+    moistening_r2: Sequence[float | None] = ()
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,9 @@ class CoupledRun:
     days_survived: float
     days_planned: float
     score: CoupledScore | None = None
-    history: Path | None = None  # the case or run folder; read for the best networks only
+    history: Path | None = None  # the case or run folder
+    crash: dict[str, Any] | None = None  # as `case status --json` gives it
+    summary: dict[str, Any] | None = None  # from nn_tools.comparison.summarize_run; by default made from `history`
 
     @property
     def finished(self) -> bool:
@@ -73,6 +81,11 @@ class CoupledRun:
     @property
     def survived(self) -> bool:
         return self.state == "completed"
+
+    @property
+    def within_bounds(self) -> bool | None:
+        """Whether it survived without leaving the physical bounds; None if that is not known."""
+        return self.survived and (self.score.within_bounds if self.score else None)
 
 
 @dataclass(frozen=True)
@@ -101,13 +114,42 @@ class Study:
     facts: dict[str, str] = field(default_factory=dict)  # shown as a table of settings
     missing: list[str] = field(default_factory=list)  # sentences on what is unfinished
     spinup_days: float = 0
-    trained_warm: list[str] = field(default_factory=list)  # configurations whose training data include +4K
+    trained_warm: list[str] = field(default_factory=list)  # configurations whose training data go beyond the control
+    climates: Sequence[str] = CLIMATES  # they include "control"
+    forcings: dict[str, str] = field(default_factory=dict)  # [climate]: in words
+    descriptions: dict[str, str] = field(default_factory=dict)  # [configuration]: in words
+    output_scalings: dict[str, str] = field(default_factory=dict)  # [configuration]: the units of its validation loss
 
     @property
     def configurations(self) -> list[str]:
         """The paper's four in its order, then any others."""
         present = dict.fromkeys(network.configuration for network in self.networks)
-        return list(dict.fromkeys([*(name for name in PAPER_CONFIGURATIONS if name in present), *present]))
+        return list(
+            dict.fromkeys(
+                [*(name for name in PAPER_CONFIGURATIONS if name in present), *sorted(present, key=LINEAR.__eq__)]
+            )
+        )
+
+    @property
+    def searched(self) -> list[str]:
+        """The configurations, without the arm of linear baselines."""
+        return [name for name in self.configurations if name != LINEAR]
+
+    @property
+    def other_climates(self) -> list[str]:
+        return [name for name in self.climates if name != "control"]
+
+    def best_of(self, networks: Sequence[NetworkResult]) -> NetworkResult | None:
+        """Of the control climate's survivors, those within bounds first, and then the lowest temperature error."""
+        ranks = {
+            index: (run.within_bounds is False, run.score.temperature)
+            for index, network in enumerate(networks)
+            if (run := network.coupled.get("control"))
+            and run.survived
+            and run.score
+            and run.score.temperature is not None
+        }
+        return networks[min(ranks, key=ranks.__getitem__)] if ranks else None
 
     def networks_of(self, configuration: str) -> list[NetworkResult]:
         return [network for network in self.networks if network.configuration == configuration]

@@ -15,6 +15,7 @@ from case_scripts.cases.disk import require_room
 from case_scripts.cases.runner import check
 from case_scripts.cases.starts import nearest_shipped, place_initial
 from case_scripts.namelist import (
+    TEMPLATES,
     later_lines_win,
     merged,
     override_line,
@@ -49,6 +50,16 @@ def case_name(folder: Path) -> str:
 def default_initial(climate: str) -> Path:
     """The shipped state that is nearest a climate, as it is. `starts.write_shipped_start` also adjusts it."""
     return nearest_shipped((named_forcing(climate) or {}).get(SST_OFFSET, 0))
+
+
+def network_folder(name: str | Path, origin: Path = Path()) -> Path:
+    """`robust` is the shipped network, unless a bundle of that name is at hand."""
+    path = origin / Path(name).expanduser()
+    return (
+        TEMPLATES / "networks" / "robust"
+        if name == "robust" and not (members(path)[0] / "model.txt").exists()
+        else path
+    )
 
 
 def steps_in(days: float, overrides: str) -> int:

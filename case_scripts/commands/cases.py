@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from cam_mods.bundle_files import members
 from case_scripts.commands.options import (
     COUNT,
     EXISTING,
@@ -35,11 +34,9 @@ class NetworkFolder(click.Path):
     """`robust` is the shipped network, unless a bundle of that name is at hand."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if value == "robust" and not members(value)[0].joinpath("model.txt").exists():
-            from case_scripts.namelist import TEMPLATES
+        from case_scripts.cases.creation import network_folder
 
-            value = TEMPLATES / "networks" / "robust"
-        return super().convert(value, param, ctx)
+        return super().convert(network_folder(value), param, ctx)
 
 
 def _climate(text: str) -> str:

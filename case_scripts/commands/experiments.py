@@ -21,7 +21,6 @@ from case_scripts.commands.options import (
     input_data_option,
     json_option,
 )
-from hybridcam.constants import CLIMATES
 from hybridcam.errors import Refusal
 
 if TYPE_CHECKING:
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 PRESETS = ("smoke", "demo", "results", "workstation", "paper")
 
 cores_option = click.option("--cores", type=COUNT, help="How many cores to use. [default: all]")
+yes_option = click.option("--yes", is_flag=True, help="Set outdated work aside without asking, however much it is.")
 prefix_option = click.option("--prefix", hidden=True, help="From the scripts: squeue's lines are on standard input.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be submitted, and submit nothing.")
 
@@ -44,8 +44,8 @@ def _by_climate(context: click.Context, parameter: click.Parameter, pairs: tuple
     paths: dict[str, Path] = {}
     for pair in pairs:
         climate, _, name = pair.partition("=")
-        if climate not in CLIMATES or not name or climate in paths:
-            raise click.BadParameter(f"{pair!r}: expected control=PATH or plus4k=PATH, each at most once")
+        if not (climate := climate.strip().lower()) or not name or climate in paths:
+            raise click.BadParameter(f"{pair!r}: expected CLIMATE=PATH, such as control=PATH, once for a climate")
         paths[climate] = Path(name).expanduser()
         if not paths[climate].exists():
             raise click.BadParameter(f"{name} does not exist")
@@ -70,10 +70,22 @@ def _refuse_failures(failures: dict[str, str] | None) -> None:
         raise Refusal(f"{len(failures)} task(s) failed. Running again retries them and what depends on them")
 
 
-def _run(opened: "Experiment", cores: int | None) -> None:
+def _ask_about_outdated_work(opened: "Experiment", yes: bool, dry_run: bool = False) -> None:
+    from case_scripts.experiment.driver import outdated_work
+
+    if message := outdated_work(opened):
+        if not (yes or dry_run or sys.stdin.isatty()):
+            raise Refusal(f"{message} Undo the change, or give --yes")
+        click.echo(message)
+        if not (yes or dry_run):
+            click.confirm("Go on?", abort=True)
+
+
+def _run(opened: "Experiment", cores: int | None, yes: bool) -> None:
     from case_scripts.experiment.driver import run_here
     from case_scripts.experiment.status import estimate_text, status_of, status_text
 
+    _ask_about_outdated_work(opened, yes)
     start = time.monotonic()
     failures = run_here(opened, cores, lambda tasks: click.echo(estimate_text(opened, tasks)))
     click.echo(status_text(status_of(opened, {})))
@@ -85,13 +97,14 @@ def _run(opened: "Experiment", cores: int | None) -> None:
 @click.command()
 @click.option("--out", type=PATH, default="demo", metavar="DIR", help="The experiment folder.")
 @cores_option
-def demo(out: Path, cores: int | None) -> None:
+@yes_option
+def demo(out: Path, cores: int | None, yes: bool) -> None:
     """Run the whole study at a small size and write its report. Resumes if repeated."""
     from case_scripts.experiment.creation import initialise
 
     if not (out / "experiment.toml").exists():
         initialise(out, "demo", {}, {}, {})
-    _run(_open(out), cores)
+    _run(_open(out), cores, yes)
 
 
 @click.group()
@@ -138,23 +151,25 @@ def init(folder: Path, preset: str, slurm: bool, image: Path | None, host: str, 
 @experiment.command()
 @folder_argument
 @cores_option
-def run(folder: Path, cores: int | None) -> None:
+@yes_option
+def run(folder: Path, cores: int | None, yes: bool) -> None:
     """Do whatever is missing on this machine."""
-    _run(_open(folder), cores)
+    _run(_open(folder), cores, yes)
 
 
-def _plan(opened: "Experiment", prefix: str | None, dry_run: bool) -> None:
+def _plan(opened: "Experiment", prefix: str | None, dry_run: bool, yes: bool) -> None:
     from case_scripts.experiment.driver import plan_submission
     from case_scripts.experiment.job_arrays import Queue
     from case_scripts.experiment.status import estimate_text
 
+    _ask_about_outdated_work(opened, yes, dry_run)
     tasks, commands = plan_submission(
         opened, Queue.parse(opened, sys.stdin.read(), prefix) if prefix else Queue(), dry_run
     )
     if not tasks:
         click.echo("Nothing to submit: every task is done or in the queue.")
         return
-    click.echo(estimate_text(opened, tasks))
+    click.echo(estimate_text(opened, [task for task in tasks if not opened.records.is_finished(task)]))
     if dry_run:
         click.echo("Submitting would run:")
         click.echo("\n".join(f"  {line}" for line in commands if not line.startswith("echo")))
@@ -163,7 +178,8 @@ def _plan(opened: "Experiment", prefix: str | None, dry_run: bool) -> None:
 @experiment.command()
 @folder_argument
 @dry_run_option
-def submit(folder: Path, dry_run: bool) -> None:
+@yes_option
+def submit(folder: Path, dry_run: bool, yes: bool) -> None:
     """Queue whatever is missing as Slurm job arrays."""
     from case_scripts.experiment.job_arrays import write_user_scripts
     from case_scripts.schedulers.scripts import running_image
@@ -171,11 +187,13 @@ def submit(folder: Path, dry_run: bool) -> None:
 
     opened = _open(folder)
     if _uses_slurm(opened) if dry_run else shutil.which("sbatch"):
-        _hand_over(opened, "submit.sh", *["--dry-run"] * dry_run)
+        if not dry_run:
+            _ask_about_outdated_work(opened, yes)
+        _hand_over(opened, "submit.sh", "--dry-run" if dry_run else "--yes")
     if not (dry_run or running_image()):
         raise Refusal("there is no sbatch on this machine; use `hybridcam experiment run` here, or --dry-run")
     write_user_scripts(opened, read_site())
-    _plan(opened, None, dry_run=True)
+    _plan(opened, None, dry_run=True, yes=yes)
     if running_image():
         click.echo(f"Slurm is outside the image. To submit, run this there:\n  {opened.folder / 'submit.sh'}")
 
@@ -184,9 +202,10 @@ def submit(folder: Path, dry_run: bool) -> None:
 @folder_argument
 @prefix_option
 @dry_run_option
-def plan(folder: Path, prefix: str, dry_run: bool) -> None:
+@yes_option
+def plan(folder: Path, prefix: str, dry_run: bool, yes: bool) -> None:
     """For submit.sh: write the batch scripts and the commands that submit them."""
-    _plan(_open(folder), prefix, dry_run)
+    _plan(_open(folder), prefix, dry_run, yes)
 
 
 @experiment.command(hidden=True)
@@ -228,6 +247,14 @@ def report(folder: Path) -> None:
     opened = _open(folder)
     partial = opened.write_report(Allowance()).state != "done"
     click.echo(f"Wrote {opened.folder / 'report.html'}" + ", from partial results" * partial)
+
+
+@experiment.command()
+@folder_argument
+@click.option("--config", metavar="NAME", help="Choose among this configuration's networks. [default: all]")
+def best(folder: Path, config: str | None) -> None:
+    """Print the folder of the best network, judged in the control climate alone."""
+    click.echo(_open(folder).best_bundle(config and config.lower()))
 
 
 @experiment.command()

@@ -1,27 +1,24 @@
-"""Making an experiment folder from a preset, and checking one before it starts."""
+"""Making an experiment folder from a preset."""
 
+import math
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from case_scripts.case import Case
-from case_scripts.cases.creation import create, default_initial
-from case_scripts.experiment.case_settings import (
-    case_values,
-    coupled_overrides,
-    reference_overrides,
-)
-from case_scripts.experiment.custom import custom_entries
-from case_scripts.experiment.design import Design
+from case_scripts.cases.creation import network_folder
+from case_scripts.cases.starts import write_final_state, write_shipped_start
+from case_scripts.experiment.checks import check_experiment, check_initial
+from case_scripts.experiment.climates import forcing_of
+from case_scripts.experiment.design import FORMAT, Design
 from case_scripts.experiment.folders import Folders
-from case_scripts.namelist import TEMPLATES, parse_overrides
-from hybridcam.constants import CLIMATES, Climate
+from case_scripts.namelist import TEMPLATES
+from hybridcam.climates import SST_OFFSET
+from hybridcam.constants import CLIMATES
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant
-from hybridcam.namelist import GROUP
 from hybridcam.settings import parse_value, validated
 
 
@@ -41,6 +38,56 @@ def parse_setting(text: str) -> tuple[str, Any]:
     return key, parse_value(value)
 
 
+def _set(document: Any, key: str, value: Any) -> None:
+    *tables, name = key.split(".")
+    table = document
+    for part in tables:
+        table = table.setdefault(part, tomlkit.table())
+        if not isinstance(table, dict):
+            raise Refusal(f"--set {key}: {part} is not a table")
+    table[name] = value
+    if not isinstance(value, dict):
+        item = table.item(name) if table is document else table.value.item(name)
+        item.trivia.comment = item.trivia.comment_ws = ""  # a comment on the line described the preset's value
+
+
+def _copy_of(path: str, scratch: Path, name: str) -> str:
+    """Copy one of the user's files into the experiment, and return its name there."""
+    shutil.copyfile(Path(path).expanduser(), scratch / "inputs" / name)
+    return f"inputs/{name}"
+
+
+def _own_inputs(document: Any, design: Design, scratch: Path, initial: dict[str, Path]) -> None:
+    """Paths on the command line start from the current folder, and those in experiment.toml from the experiment."""
+    for climate in design.climates:
+        source = initial.get(climate) or (
+            Path(design.initial[climate]).expanduser() if climate in design.initial else None
+        )
+        existing, start = design.reference.existing.get(climate), scratch / "inputs" / f"{climate}.nc"
+        if existing:
+            document["reference"]["existing"][climate] = str(Path(existing).expanduser().resolve())
+            source = source or _start_of(Path(existing).expanduser(), climate)
+        if source and source.is_dir():
+            write_final_state(Case.open(source), start)
+        elif source:
+            check_initial(source)
+            shutil.copyfile(source, start)
+        elif design.host == "spcam3":
+            raise Refusal(f"the spcam3 host needs a CAM initial file of your own: give --initial {climate}=FILE")
+        elif not existing:
+            offset = forcing_of(design, climate).get(SST_OFFSET, 0)
+            write_shipped_start(offset if isinstance(offset, int | float) else 0, start)
+        if start.exists():
+            document["initial"][climate] = f"inputs/{climate}.nc"
+        if isinstance(sea := design.forcing.get(climate, {}).get("bndtvs"), str) and sea:
+            document["forcing"][climate]["bndtvs"] = _copy_of(sea, scratch, f"{climate}-sst.nc")
+    for config in filter(design.bundles, design.custom):
+        paths = [network_folder(name).resolve() for name in design.bundles(config)]
+        document["custom"][config]["bundles"] = [
+            "robust" if path.is_relative_to(TEMPLATES) else str(path) for path in paths
+        ]
+
+
 def initialise(
     folder: Path, preset: str, values: dict[str, Any], initial: dict[str, Path], references: dict[str, Path]
 ) -> None:
@@ -48,87 +95,26 @@ def initialise(
     require_vacant(folder)
     document: Any = tomlkit.parse((TEMPLATES / "presets" / f"{preset}.toml").read_text())
     if values.get("host") == "spcam3":  # the presets' namelist lines and the shipped states are the builtin host's
-        document["reference"].pop("namelist", None)
-        if absent := [climate for climate in CLIMATES if climate not in initial | references]:
+        climates = values.get("climates", CLIMATES)
+        if absent := [climate for climate in climates if climate not in initial | references]:
             raise Refusal(f"the spcam3 host needs a CAM initial file of your own: give --initial {absent[0]}=FILE")
-    for key, value in values.items():
-        *tables, name = key.split(".")
-        table = document
-        for part in tables:
-            table = table.setdefault(part, tomlkit.table())
-            if not isinstance(table, dict):
-                raise Refusal(f"--set {key}: {part} is not a table")
-        table[name] = value
+        document["reference"].pop("namelist", None)
+        values = {"spin_up.days": math.ceil(document["spin_up"]["days"])} | values
+        if "spcam3.reference_exe" not in values:
+            values = {"spin_up.days_if_existing": 0, "reference.twin": False} | values
     if references:
-        document["reference"]["existing"] = tomlkit.inline_table()
-        document["reference"]["existing"].update({name: str(path.resolve()) for name, path in references.items()})
+        values = values | {"reference.existing": tomlkit.inline_table()}
+        values["reference.existing"].update({name: str(path) for name, path in references.items()})
+    for key, value in values.items():
+        _set(document, key, value)
+    design = validated(Design, FORMAT.upgraded(document.unwrap(), folder), folder)
+    if unknown := initial.keys() - set(design.climates):
+        raise Refusal(f"--initial names {min(unknown)}, but the climates are {', '.join(design.climates)}")
     with published(folder.resolve()) as scratch:
         (scratch / "inputs").mkdir(parents=True)
-        for climate in CLIMATES:
-            source = initial.get(climate)
-            if not source:
-                source = _start_of(references[climate], climate) if climate in references else default_initial(climate)
-            if source:
-                _check_initial(source)
-                shutil.copyfile(source, scratch / "inputs" / f"{climate}.nc")
-                document["initial"][climate] = f"inputs/{climate}.nc"
+        _own_inputs(document, design, scratch, initial)
         (scratch / "experiment.toml").write_text(tomlkit.dumps(document), encoding="utf-8")
-        check_experiment(Folders(scratch, validated(Design, document.unwrap(), folder)))
-
-
-def _check_initial(path: Path) -> None:
-    from nn_tools.regrid import file_grid
-
-    file_grid(path)
-
-
-def _check_existing(folders: Folders, climate: Climate) -> None:
-    from nn_tools.history import HistoryFile
-
-    folder, data = folders.reference(climate), folders.design.data
-    if (folder / "case.toml").is_file():
-        case = Case.open(folder)
-        if (case.settings.climate, case.settings.physics) != (climate, "sp"):
-            raise Refusal(f"{folder} is not a reference run (physics sp) of the {climate} climate")
-    paths = folders.training_history(climate)
-    with HistoryFile(min(paths)) as first, HistoryFile(max(paths)) as last:
-        start, end = first.days[0], last.days[-1]
-    is_learned = any(climate in folders.design.training_climates(config) for config in folders.design.configurations)
-    needed = ("training", "validation", "test") if is_learned else ("test",)
-    for name in needed:
-        period = getattr(data, name)
-        if period[0] < start - 1 or period[1] > end + 1:
-            raise Refusal(
-                f"{folder} covers days {start:g} to {end:g}, but data.{name} is {period[0]:g} to {period[1]:g}; "
-                "choose the periods with --set, or in experiment.toml"
-            )
-
-
-def check_experiment(folders: Folders) -> None:
-    """Refuse now what a task would refuse hours later."""
-    design, source = folders.design, folders.folder / "experiment.toml"
-    for path in folders.outside_paths():
-        if not path.exists():
-            raise Refusal(f"{source} names {path}, which does not exist")
-    for name, runs in (("reference", design.reference), ("coupled", design.coupled)):
-        if "dtime" in parse_overrides(runs.namelist, f"{source}: {name}.namelist").get(GROUP, {}):
-            raise Refusal(f"{source}: {name}.namelist sets dtime, but an experiment's step is 1800 s")
-    for climate in CLIMATES:
-        if given := folders.given_initial(climate):
-            _check_initial(given)
-    for config in design.custom:
-        custom_entries(folders, config)
-    for climate in design.reference.existing:
-        _check_existing(folders, climate)
-    # The host checks throwaway reference cases; no network exists yet for a hybrid one.
-    trials = [reference_overrides(folders.design)] if len(design.reference.existing) < len(CLIMATES) else []
-    if design.host == "builtin" and design.coupled.namelist.strip():
-        trials.append(coupled_overrides(folders.design) + "fincl1 = 'PS'\nfincl2 = 'PS'\n")
-    initial = folders.given_initial("control") if design.host == "spcam3" else None
-    with tempfile.TemporaryDirectory() as temporary:
-        for number, overrides in enumerate(trials):
-            values = case_values(folders, "control", "sp", design.reference.steps)
-            try:
-                create(Path(temporary) / f"check{number}", values, overrides, initial)
-            except Refusal as error:
-                raise Refusal(f"the {design.host} host refuses this experiment's settings: {error}") from error
+        try:
+            check_experiment(Folders.open(scratch))
+        except Refusal as error:
+            raise Refusal(str(error).replace(str(scratch), str(folder))) from error

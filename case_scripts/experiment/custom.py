@@ -12,7 +12,9 @@ def custom_entries(folders: Folders, config: str) -> tuple[list[str], list[str]]
 
     own, source = folders.design.custom[config], f"{folders.folder / 'experiment.toml'}: custom.{config}"
     try:
-        vectors = parse_layout(own.inputs, own.outputs, CAM_LEVELS, relative_humidity="unbounded")
+        vectors = parse_layout(
+            own.inputs, own.outputs, CAM_LEVELS, relative_humidity=folders.design.data.relative_humidity
+        )
     except Refusal as error:
         raise Refusal(f"{source}: {error}") from error
     if any(entry.variable not in ("DT", "DQ") for entry in vectors.outputs):

@@ -3,10 +3,11 @@
 import os
 import signal
 import socket
+from collections import Counter
 from collections.abc import Callable
 
 from case_scripts.experiment import job_arrays
-from case_scripts.experiment.creation import check_experiment
+from case_scripts.experiment.checks import check_experiment
 from case_scripts.experiment.pool import Pool
 from case_scripts.experiment.study import Experiment
 from case_scripts.experiment.tasks import Task
@@ -17,6 +18,8 @@ from hybridcam.locks import is_locked, locked
 
 RUN_LOCK = ".run.lock"  # holds the machine and process number of a local run
 
+UNASKED_CORE_HOURS = 3
+
 type Failures = dict[str, str]  # the cause, by task
 
 
@@ -24,15 +27,27 @@ def _visible_gpus() -> list[str]:
     return [device for device in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if device]
 
 
+def outdated_work(experiment: Experiment) -> str:
+    """What going on would set aside, in words; empty if that is too little to ask about."""
+    stakes = experiment.at_stake()
+    if (hours := sum(stakes.values()) / 3600) <= UNASKED_CORE_HOURS:
+        return ""
+    counts = ", ".join(f"{count:,} {stage}" for stage, count in Counter(task.stage for task in stakes).items())
+    return (
+        f"Changes since the last run outdate up to {hours:,.0f} core-hours of work ({counts}), beginning with "
+        f"{next(iter(stakes)).key}. It would be moved to superseded/ and done again."
+    )
+
+
 def run_here(experiment: Experiment, cores: int | None, announce: Callable[[list[Task]], None]) -> Failures | None:
     """None if nothing was missing."""
     with locked(experiment.folder / RUN_LOCK, f"{experiment.folder} is being run by another process") as lock:
         os.ftruncate(lock, 0)
         os.write(lock, f"{socket.gethostname()} {os.getpid()}\n".encode())
-        if not (tasks := experiment.missing()):
+        if not (tasks := experiment.to_do()):
             return None
         check_experiment(experiment.folders)
-        announce(tasks)
+        announce(experiment.missing())
         pool = Pool(experiment, cores or usable_cores(), _visible_gpus())
         pool.run(tasks)
         return pool.failures
@@ -66,4 +81,5 @@ def run_element(experiment: Experiment, name: str, index: int) -> tuple[Failures
     gpus = _visible_gpus() or [str(device) for device in range(batch.gpus)]
     pool = Pool(experiment, batch.cores, gpus, batch.task_cores)
     pool.run([task for task in tasks if task.takes_partial_input or not records.is_finished(task)])
+    records.refresh()
     return pool.failures, [task.key for task in tasks if not records.is_finished(task)]

@@ -126,7 +126,7 @@ def _element_counts(site: Site, stages: dict[str, list[Task]], room: int) -> dic
 
 def plan(experiment: Experiment, site: Site, queue: Queue) -> Plan:
     """What to submit so that every missing task is in the queue once, after all that it needs."""
-    missing = experiment.missing()
+    missing = experiment.to_do()
     new: set[Task] = set()
     stages: dict[str, list[Task]] = {}
     kept, withdrawn = [], []

@@ -123,6 +123,7 @@ class Pool:
         """Do the tasks. Those that fail are noted in `failures`; those that lack an input are left alone."""
         waiting = sorted(tasks, key=lambda task: (STAGES.index(task.stage), -task.core_seconds))
         unsettled = set(tasks)
+        self.experiment.records.refresh()
         outside = {need for task in tasks for need in task.needs} - unsettled
         lacking = {need for need in outside if not self.experiment.records.is_finished(need)}
         total, done, ended = sum(task.core_seconds for task in tasks), 0.0, 0

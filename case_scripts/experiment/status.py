@@ -18,6 +18,7 @@ def status_of(experiment: Experiment, queued: Mapping[str, str]) -> dict[str, An
         for stage in STAGES
     }
     failures = []
+    experiment.records.refresh()
     for key, task in experiment.tasks.items():
         record = experiment.records.read(task)
         state = record["state"]

@@ -1,40 +1,19 @@
-"""The tasks of an experiment, in the order of its stages."""
+"""An experiment's tasks in the order of its stages, and which of them are left."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from case_scripts.experiment.actions import Actions
-from case_scripts.experiment.case_settings import (
-    coupled_overrides,
-    reference_overrides,
-    spin_up_lines,
-)
-from case_scripts.experiment.custom import custom_entries
-from case_scripts.experiment.estimates import Cost, Estimates
-from case_scripts.experiment.folders import Folders, network_name
-from case_scripts.experiment.tasks import STAGES, Allowance, Outcome, Records, Task
-from case_scripts.namelist import parse_overrides
-from hybridcam.constants import Climate
-from hybridcam.files import sha256
+from case_scripts.experiment.folders import Folders
+from case_scripts.experiment.format1 import adopt_records
+from case_scripts.experiment.network_tasks import NetworkTasks
+from case_scripts.experiment.records import Records
+from case_scripts.experiment.reference_tasks import ReferenceTasks
+from case_scripts.experiment.results import gather
+from case_scripts.experiment.tasks import STAGES, Allowance, Outcome, Source, Task, short_digest
+from hybridcam.errors import Refusal
 from nn_tools.results import Study
 
-# Other training settings enter a recipe only where they leave their defaults, so a new one outdates nothing.
-FIRST_SETTINGS = {
-    "seed",
-    "epochs",
-    "batch_size",
-    "patience",
-    "samples_per_epoch",
-    "validation_samples",
-    "max_operations",
-}
-FIRST_SETTINGS |= {"schedule", "loss", "output_layer", "space"}
-COLUMNS_PER_RANK = 128  # the fewest that are worth a rank of their own
-
-
-def _costing(cost: Cost) -> dict[str, Any]:
-    return {"core_seconds": cost[0], "disk_bytes": cost[1]}
+REPORT = "report/report"
 
 
 class Experiment:
@@ -43,153 +22,76 @@ class Experiment:
         self.folder = self.folders.folder
         self.design = self.folders.design
         self.records = Records(self.folder)
-        self._actions = Actions(self.folders)
-        self._estimates = Estimates(self.folders)
-
-    def _inside(self, *paths: Path | None) -> tuple[str, ...]:
-        return tuple(str(path.relative_to(self.folder)) for path in paths if path)
-
-    def _case_recipe(self, climate: Climate, overrides: str, source: str) -> list[Any]:
-        """Parsed, so that a comment or another spelling of a value redoes nothing."""
-        keys = parse_overrides(overrides, f"{self.folder / 'experiment.toml'}: {source}.namelist")
-        return [self.design.host, self.design.grid, climate, keys]
-
-    def _model_tasks(self, climate: Climate) -> tuple[Task, Task]:
-        """The climate's initial state, and its reference run."""
-        folders, reference = self.folders, self.design.reference
-        # Only the user knows whether an SPCAM3 executable was built with MPI.
-        useful = max(1, self._estimates.columns // COLUMNS_PER_RANK) if self.design.host == "builtin" else 1
-        ranks = reference.ranks or useful
-        given, steps = folders.given_initial(climate), folders.design.spin_up_steps(climate)
-        spun = steps and [steps, self._case_recipe(climate, spin_up_lines(folders.design), "reference")]
-        start = Task(
-            "spin_up",
-            climate,
-            partial(self._actions.spin_up, climate),
-            self._inside(folders.initial(climate), self.folder / "spin_up" / climate if steps else None),
-            [self.design.grid, given and sha256(given), spun],
-            max_cores=ranks if steps else 1,
-            **_costing(self._estimates.reference(steps, training_tape=False) if steps else (1, 0)),
-        )
-        if climate in reference.existing:
-            files = [(path.name, path.stat().st_size) for path in folders.training_history(climate)]
-            return start, Task("reference", climate, lambda _: Outcome(), (), files, (start,))
-        return start, Task(
-            "reference",
-            climate,
-            partial(self._actions.reference, climate),
-            self._inside(folders.reference(climate)),
-            self._case_recipe(climate, reference_overrides(folders.design), "reference"),
-            (start,),
-            (reference.steps,),
-            max_cores=ranks,
-            **_costing(self._estimates.reference(reference.steps, training_tape=True)),
-        )
-
-    def _configuration_tasks(self, config: str, references: dict[Climate, Task]) -> list[Task]:
-        folders, design, actions, estimates = self.folders, self.design, self._actions, self._estimates
-        data, both = design.data, tuple(references.values())
-        own = design.custom.get(config)
-        vectors = [custom_entries(folders, config), own.output_scaling] if own else config
-        dataset = Task(
-            "datasets",
-            config,
-            partial(actions.dataset, config),
-            self._inside(folders.dataset(config)),
-            [vectors, data.training, data.validation, data.longitudes],
-            tuple(references[climate] for climate in design.training_climates(config)),
-            **_costing(estimates.dataset(config)),
-        )
-        baseline = Task(
-            "offline",
-            f"{config}-linear",
-            partial(actions.baseline, config),
-            self._inside(folders.baseline(config)),
-            data.test,
-            (dataset, *both),
-            core_seconds=dataset.core_seconds + estimates.offline(0)[0],
-        )
-        tasks = [dataset, baseline]
-        training_settings = design.training_of(config)
-        settings = training_settings.model_dump(mode="json", include=FIRST_SETTINGS)
-        settings |= training_settings.model_dump(
-            mode="json", exclude={"networks", *FIRST_SETTINGS}, exclude_defaults=True
-        )
-        recipes = {
-            climate: self._case_recipe(climate, coupled_overrides(folders.design), "coupled") for climate in references
-        }
-        members = design.training_of(config).members
-        for number, size in enumerate(estimates.weights(config)):
-            name = network_name(config, number)
-            training = Task(
-                "training",
-                name,
-                partial(actions.train, config, number),
-                self._inside(folders.network(config, number)),
-                [number, settings],
-                (dataset,),
-                **_costing(estimates.training(config, size)),
-            )
-            scoring = partial(actions.offline, config, number)
-            offline = Task(
-                "offline",
-                name,
-                scoring,
-                (),
-                data.test,
-                (training, *both),
-                **_costing(estimates.offline(members * size)),
-            )
-            tasks += [training, offline]
-            tasks += [
-                Task(
-                    "coupled",
-                    f"{climate}-{name}",
-                    partial(actions.coupled, climate, config, number),
-                    self._inside(folders.coupled(climate, config, number)),
-                    recipes[climate],
-                    (training, reference),
-                    (design.coupled.steps, design.reference.steps),
-                    **_costing(estimates.coupled(members * size)),
-                )
-                for climate, reference in references.items()
-            ]
-        return tasks
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        models = {climate: self._model_tasks(climate) for climate in self.folders.climates}
-        references = {climate: pair[1] for climate, pair in models.items()}
-        tasks = [task for pair in models.values() for task in pair]
-        for config in self.design.configurations:
-            tasks += self._configuration_tasks(config, references)
-        report = Task(
+        references = {name: ReferenceTasks(self.folders, self.records, name) for name in self.design.climates}
+        networks = NetworkTasks(self.folders, references)
+        found = [task for each in references.values() for task in each.tasks]
+        found += [task for config in self.design.configurations for task in networks.of(config)]
+        tasks = {task.key: task for task in sorted(found, key=lambda task: STAGES.index(task.stage))}
+        adopt_records(self.folders, self.records, tasks)
+
+        def results() -> str:
+            return short_digest({task.key: self.records.stored(task.key).get("result") for task in found})
+
+        tasks[REPORT] = report = Task(
             "report",
             "report",
             self.write_report,
             ("report.html",),
-            [self.design.title, self.design.coupled.steps, self.design.reference.steps],
-            tuple(tasks),
+            {"title": self.design.title, "of": short_digest([task.fingerprint for task in found])},
+            measures={"results": Source(results)},
             core_seconds=8,
             takes_partial_input=True,
         )
-        return {task.key: task for task in sorted([*tasks, report], key=lambda task: STAGES.index(task.stage))}
+        report.needs = tuple(found)
+        return tasks
 
     def missing(self) -> list[Task]:
         """The tasks that are not finished; with any of them, the report."""
+        self.records.refresh()
         tasks = [task for task in self.tasks.values() if not self.records.is_finished(task)]
-        report = self.tasks["report/report"]
-        return [*tasks, report] if tasks and report not in tasks else tasks
+        return [*tasks, self.tasks[REPORT]] if tasks and self.tasks[REPORT] not in tasks else tasks
+
+    def to_do(self) -> list[Task]:
+        """The missing tasks, and the finished ones that must be compared with what those make."""
+        chosen = set(self.missing())
+        for task in self.tasks.values():
+            if not chosen.isdisjoint(task.needs):
+                chosen.add(task)
+        return [task for task in self.tasks.values() if task in chosen]
+
+    def at_stake(self) -> dict[Task, float]:
+        """The core-seconds in each output that is outdated, or will be if what it was made from comes out otherwise."""
+        records, remade, stakes = self.records, set(), {}
+        for task in (task for task in self.to_do() if task.outputs and not task.takes_partial_input):
+            rests_on_remade = any(source.maker in remade for source in task.inputs.values())
+            outdated = rests_on_remade or not records.keeps_outputs(task)
+            if outdated or not records.has_outputs(task):
+                remade.add(task)
+            if outdated and any((self.folder / name).exists() for name in task.outputs):
+                stakes[task] = records.stored(task.key).get("core_seconds", task.core_seconds)
+        return stakes
 
     def results(self) -> Study:
-        from case_scripts.experiment.results import gather
+        return gather(self.folders, {key: self.records.read(task) for key, task in self.tasks.items() if key != REPORT})
 
-        records = {key: self.records.read(task) for key, task in self.tasks.items() if task.stage != "report"}
-        return gather(self.folders, records)
+    def best_bundle(self, config: str | None) -> Path:
+        if config not in (None, *self.design.configurations):
+            raise Refusal(
+                f"{self.folder} has no configuration {config}; it has {', '.join(self.design.configurations)}"
+            )
+        bundles = {self.folders.label(network): self.folders.bundle(network) for network in self.folders.networks()}
+        study = self.results()
+        candidates = [each for each in study.networks if each.name in bundles and config in (None, each.configuration)]
+        if (best := study.best_of(candidates)) is None:
+            raise Refusal(f"{self.folder}: no such network has completed its run in the control climate")
+        return bundles[best.name]
 
     def write_report(self, allowance: Allowance) -> Outcome:
         from nn_tools.report import write_report
 
-        partial_results = any(task.stage != "report" for task in self.missing())
+        partial_results = any(task.key != REPORT for task in self.missing())
         write_report(self.results(), self.folder)
         return Outcome("waiting" if partial_results else "done")

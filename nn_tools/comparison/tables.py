@@ -6,23 +6,11 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from nn_tools.comparison.card_rows import card_rows
 from nn_tools.comparison.fields import RECIPES, Field, as_dataset, difference, plain_units
 from nn_tools.comparison.matching import FORMAT, Comparison, Entry
 from nn_tools.comparison.page import Fields
 from nn_tools.report.csv_files import Table, write_csv
-
-
-def _numbers(entry: Entry) -> Table:
-    table = []
-    for kind, rows in ("mean", entry.card.rows), ("response", entry.card.responses):
-        for row in rows:
-            cells = {"run": entry.name, "climate": entry.climate.name, "kind": kind, "number": row.metric.key}
-            cells |= {"label": row.metric.label, "units": plain_units(row.metric.units)}
-            numbers: dict[str, object] = {}
-            for name, number in {"value": row.run, "reference": row.reference, "difference": row.difference}.items():
-                numbers |= {name: number and number.value, f"{name}_uncertainty": number and number.uncertainty}
-            table.append(cells | numbers | {"tolerance": row.allowed, "verdict": row.verdict, "needs": row.lacks})
-    return table
 
 
 def _series(entry: Entry, fields: dict[str, Field]) -> Table:
@@ -53,7 +41,11 @@ def _zonal_means(entry: Entry, fields: dict[str, Field]) -> Table:
 def write_tables(fields: Fields, folder: Path) -> list[str]:
     """Returns the files' names."""
     tables = {
-        "numbers.csv": [row for entry in fields for row in _numbers(entry)],
+        "numbers.csv": [
+            {"run": entry.name, "climate": entry.climate.name, **row}
+            for entry in fields
+            for row in card_rows(entry.card)
+        ],
         "series.csv": [row for entry, (found, _) in fields.items() for row in _series(entry, found)],
         "zonal_means.csv": [row for entry, (found, _) in fields.items() for row in _zonal_means(entry, found)],
     }

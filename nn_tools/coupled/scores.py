@@ -75,9 +75,10 @@ def score_run(
 
     (start, end), held = hybrid.period, truth.overlap(settled).sum()
     figures: dict[str, Any] = dict(zip(ERRORS, found.mean(axis=0).tolist(), strict=True))
+    figures |= coupler_means(ours, end)
     figures |= {f"floor_{name}": error for name, error in zip(ERRORS, floor.errors, strict=False)}
     return CoupledScore(
-        **figures | coupler_means(ours, end),
+        **figures,
         days_recorded=end - start,
         windows=len(comparison.windows),
         window=_count(len(months), "calendar month") if months else f"one window of {_count(end - start, 'day')}",

@@ -2,15 +2,17 @@
 
 import base64
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib.style
 
-from hybridcam.constants import CLIMATES
+from hybridcam.configurations import LINEAR
 from hybridcam.files import published
 from nn_tools.report import drawing, ensemble_figures, paper_figures, statistics, zonal_figures
+from nn_tools.report.cards import scorecards
 from nn_tools.report.tables import write_tables
 from nn_tools.report.zonal import ZonalMeans, read_zonal_means
 from nn_tools.results import Study
@@ -21,7 +23,9 @@ def write_report(study: Study, folder: Path) -> Path:
     folder = Path(folder)
     means = read_zonal_means(study)
     figures = {}
-    for name, svg in _draw(study, means).items():
+    earlier = dict.fromkeys(path.stem for path in folder.glob("results/hyperparameters*.svg"))
+    drawn = _draw(study, means)
+    for name, svg in (drawn | {name: None for name in earlier if name not in drawn}).items():
         path = folder / "results" / f"{name}.svg"
         if svg is None:
             path.unlink(missing_ok=True)
@@ -29,11 +33,17 @@ def write_report(study: Study, folder: Path) -> Path:
         with published(path) as scratch:
             scratch.write_bytes(svg)
         figures[name] = base64.b64encode(svg).decode()
-    files = write_tables(study, means, folder / "results")
-    page = templates().get_template("report.html.j2").render(figures=figures, files=files, **_contents(study, means))
+    cards = scorecards(study)
+    files = write_tables(study, means, cards, folder / "results")
+    contents = _contents(study, means) | {"figures": figures, "files": files, "scorecards": cards}
+    page = templates().get_template("report.html.j2").render(contents)
     with published(folder / "report.html") as scratch:
         scratch.write_text(page, encoding="utf-8")
     return folder / "report.html"
+
+
+def _search_figure(configuration: str) -> str:
+    return "hyperparameters_" + re.sub(r"\W", "_", configuration)
 
 
 def _draw(study: Study, means: ZonalMeans) -> dict[str, bytes | None]:
@@ -47,35 +57,39 @@ def _draw(study: Study, means: ZonalMeans) -> dict[str, bytes | None]:
             "zonal_biases": zonal_figures.biases(means),
             "warming_response": zonal_figures.warming_response(means),
             "offline_against_coupled": ensemble_figures.offline_against_coupled(study),
-            "hyperparameters": ensemble_figures.hyperparameters(study),
+            "offline_r2": ensemble_figures.r2_by_level(study),
         }
+        figures |= {_search_figure(name): ensemble_figures.hyperparameters(study, name) for name in study.searched}
         return {name: drawing.as_svg(figure) if figure else None for name, figure in figures.items()}
 
 
 def _contents(study: Study, means: ZonalMeans) -> dict[str, Any]:
-    trained = {name: sum(n.state == "trained" for n in study.networks_of(name)) for name in study.configurations}
+    trained = {name: sum(n.state == "trained" for n in study.networks_of(name)) for name in study.searched}
     runs = [run for network in study.networks for run in network.coupled.values()]
     skill = {}
-    for climate in CLIMATES:
+    for climate in study.climates:
         errors = statistics.offline_errors(study.networks, climate, "heating")
         linear = [statistics.baseline_error(study, n.configuration, climate, "heating") for n in study.networks]
         tested = [error < bar for error, bar in zip(errors, linear, strict=True) if not math.isnan(error + bar)]
         skill[climate] = sum(tested), len(tested)
-    scores = {climate: score for climate in CLIMATES if (score := statistics.floor_score(study, climate))}
+    scores = {climate: score for climate in study.climates if (score := statistics.floor_score(study, climate))}
     described: dict[str, list[str]] = {}
     for climate, score in scores.items():
-        described.setdefault(" ".join(score.explanation()), []).append(drawing.CLIMATE_NAMES[climate])
+        described.setdefault(" ".join(score.explanation()), []).append(drawing.climate_name(climate))
     return {
         "study": study,
         "statistics": statistics,
-        "climates": drawing.CLIMATE_NAMES,
+        "climates": {name: drawing.climate_name(name) for name in study.climates},
+        "search_figures": {name: _search_figure(name) for name in study.searched},
+        "crashes": statistics.crash_causes(study),
+        "best": study.best_of([network for network in study.networks if network.configuration != LINEAR]),
         "tendencies": drawing.TENDENCIES,
         "states": drawing.STATES,
         "unfinished": statistics.unfinished(study),
         "trained": list(trained.values()) or [0],
         "diverged": sum(network.state == "diverged" for network in study.networks),
         "days": max((run.days_planned for run in runs), default=0),
-        "survival": {c: [statistics.survival(study, name, c) for name in study.configurations] for c in CLIMATES},
+        "survival": {c: [statistics.survival(study, name, c) for name in study.configurations] for c in study.climates},
         "better_than_linear": skill,
         "scores": scores,
         "described": described,
@@ -114,6 +128,7 @@ def templates() -> jinja2.Environment:
         percent=_percent,
         days=_days,
         count="{:,}".format,
+        climate=drawing.climate_name,
         configuration=drawing.configuration_name,
     )
     return environment

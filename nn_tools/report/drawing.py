@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hybridcam.configurations import PAPER_CONFIGURATIONS
+from hybridcam.climates import SST_OFFSET, named_forcing
+from hybridcam.configurations import LINEAR, PAPER_CONFIGURATIONS
 from nn_tools.results import NetworkResult, Study
 
-CLIMATE_NAMES = {"control": "Control", "plus4k": "+4K"}
 WIDTH = 9.0  # inches
 GREY = "#555555"
 STYLE: Any = {
@@ -54,12 +55,19 @@ TENDENCIES = (
 STATES = (Quantity("temperature", "Temperature", "K", 1), Quantity("humidity", "Humidity", "g/kg", 1e3))
 
 
+def climate_name(climate: str) -> str:
+    offset = (named_forcing(climate) or {}).get(SST_OFFSET)
+    return "Control" if climate == "control" else f"{offset:+g}K".replace("-", "\N{MINUS SIGN}") if offset else climate
+
+
 def configuration_name(configuration: str) -> str:
     return configuration.upper() if configuration in PAPER_CONFIGURATIONS else configuration
 
 
 def look(study: Study, configuration: str) -> dict[str, Any]:
     """A configuration's colour and marker, the same in every report for the paper's four."""
+    if configuration == LINEAR:
+        return {"color": "#888888", "marker": "*"}
     index = list(dict.fromkeys([*PAPER_CONFIGURATIONS, *study.configurations])).index(configuration) % len(COLOURS)
     return {"color": COLOURS[index], "marker": _MARKERS[index]}
 
@@ -87,25 +95,35 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 
+def climate_panels(climates: Sequence[str], row_height: float, **options: Any) -> tuple[Figure, np.ndarray]:
+    """A row of two panels for each climate."""
+    return panels(len(climates), 2, 0.6 + row_height * len(climates), **options)
+
+
 def lettered(axes: np.ndarray) -> Iterator[tuple[Axes, str]]:
-    for letter, panel in zip("abcdefghijklmnopqrstuvwxyz", axes.flat, strict=False):
-        yield panel, f"({letter})"
+    for index, panel in enumerate(axes.flat):
+        yield panel, f"({ascii_lowercase[index % 26] * (1 + index // 26)})"
 
 
-def add_legend(figure: Figure, study: Study, *lines: tuple[str, Literal["--", ":"]]) -> None:
-    """The configurations, and grey lines given as (label, style)."""
-    handles = [Line2D([], [], linestyle="", **look(study, name)) for name in study.configurations]
+def add_legend(figure: Figure, study: Study, *lines: tuple[str, Literal["--", ":"]], names: Sequence[str] = ()) -> None:
+    """The configurations, or those `names`, and grey lines given as (label, style)."""
+    names = names or study.configurations
+    handles = [Line2D([], [], linestyle="", **look(study, name)) for name in names]
     handles += [Line2D([], [], color=GREY, linestyle=style, linewidth=1) for _, style in lines]
-    labels = [*map(configuration_name, study.configurations), *(label for label, _ in lines)]
+    labels = [*map(configuration_name, names), *(label for label, _ in lines)]
     if labels:
         figure.legend(handles, labels, loc="upper center", ncols=min(len(labels), 7), handletextpad=0.4)
 
 
 def scatter(
-    panel: Axes, study: Study, points: Callable[[Sequence[NetworkResult]], tuple[Any, Any]], dodge: float = 0
+    panel: Axes,
+    study: Study,
+    points: Callable[[Sequence[NetworkResult]], tuple[Any, Any]],
+    dodge: float = 0,
+    names: Sequence[str] = (),
 ) -> np.ndarray:
     """Draw `points(networks)` for each configuration, `dodge` apart in x. Returns the complete pairs, as (2, point)."""
-    pairs = {name: np.array(points(study.networks_of(name)), float) for name in study.configurations}
+    pairs = {name: np.array(points(study.networks_of(name)), float) for name in names or study.configurations}
     pairs = {name: xy[:, ~np.isnan(xy).any(axis=0)] for name, xy in pairs.items()}
     drawn = np.hstack([np.empty((2, 0)), *pairs.values()])
     crowded = drawn.shape[1] > _MOST_VECTOR_POINTS

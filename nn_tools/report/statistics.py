@@ -1,13 +1,16 @@
 """The figures that a report derives from a study's records."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
 
-from hybridcam.constants import CLIMATES
+from hybridcam.configurations import LINEAR
 from nn_tools.coupled.coupler_statistics import COUPLER_FIELDS
 from nn_tools.results import CoupledRun, CoupledScore, NetworkResult, Study
 
@@ -17,6 +20,7 @@ PAPER_SURVIVAL = {
     "control": {name: count / PAPER_NETWORKS for name, count in {"sh": 16, "rh": 140, "ev": 132, "pt": 90}.items()},
     "plus4k": {"sh": 0.045, "rh": 0.13, "ev": 0.23, "pt": 0.14},
 }
+FEWEST_FOR_R2 = 10  # with fewer pairs, unrelated errors give an R2 above 0.4 more than one time in twenty
 PAPER_R2 = {"temperature": (0.82, 0.40), "humidity": (0.61, 0.25)}  # with and without SH
 
 
@@ -71,6 +75,8 @@ class Survival:
     share_low: float
     share_high: float
     paper_share: float
+    within_bounds: int  # of the survivors
+    bounds_unknown: int
     median_days: float
     median_temperature: float
     best_temperature: float
@@ -95,7 +101,9 @@ def survival(study: Study, configuration: str, climate: str) -> Survival:
         len(runs),
         survivors,
         *share,
-        paper_share=PAPER_SURVIVAL[climate].get(configuration, math.nan),
+        paper_share=PAPER_SURVIVAL.get(climate, {}).get(configuration, math.nan),
+        within_bounds=sum(run.within_bounds is True for run in runs),
+        bounds_unknown=sum(run.within_bounds is None for run in runs),
         median_days=median([run.days_survived for run in runs]),
         median_temperature=median(temperature),
         best_temperature=float(np.fmin.reduce(temperature)),
@@ -109,16 +117,16 @@ def survival(study: Study, configuration: str, climate: str) -> Survival:
 
 
 def r_squared(x: np.ndarray, y: np.ndarray) -> tuple[float, int]:
-    """The squared correlation of the complete pairs, and their number. Two points always fit a line, so give NaN."""
+    """The squared correlation of the complete pairs, and their number. NaN for too few."""
     known = ~np.isnan(x + y)
-    if known.sum() < 3 or not (np.ptp(x[known]) and np.ptp(y[known])):
+    if known.sum() < FEWEST_FOR_R2 or not (np.ptp(x[known]) and np.ptp(y[known])):
         return math.nan, int(known.sum())
     return float(np.corrcoef(x[known], y[known])[0, 1] ** 2), int(known.sum())
 
 
 @dataclass(frozen=True)
 class Correlation:
-    """Coupled error at +4K against that in the control climate, over the networks that survived both."""
+    """Coupled error in a climate against that in the control, over the networks that survived both."""
 
     quantity: str
     r2: float
@@ -127,15 +135,62 @@ class Correlation:
     r2_without_sh: float
     pairs_without_sh: int
     paper_r2_without_sh: float
+    climate: str
 
 
-def correlation(study: Study, quantity: str) -> Correlation:
-    control, warm = (coupled_errors(study.networks, climate, quantity) for climate in CLIMATES)
-    others = np.array([network.configuration != "sh" for network in study.networks], bool)
-    paper = PAPER_R2[quantity]
-    return Correlation(
-        quantity, *r_squared(control, warm), paper[0], *r_squared(control[others], warm[others]), paper[1]
+def correlation(study: Study, quantity: str, climate: str = "plus4k") -> Correlation:
+    networks = [network for network in study.networks if network.configuration != LINEAR]
+    control, other = (coupled_errors(networks, name, quantity) for name in ("control", climate))
+    rest = np.array([network.configuration != "sh" for network in networks], bool)
+    paper = PAPER_R2[quantity] if climate == "plus4k" else (math.nan, math.nan)
+    fits = r_squared(control, other), r_squared(control[rest], other[rest])
+    return Correlation(quantity, *fits[0], paper[0], *fits[1], paper[1], climate)
+
+
+def r2_profile(networks: Sequence[NetworkResult], climate: str, tendency: str) -> tuple[np.ndarray, np.ndarray]:
+    """Pressures (hPa), and the networks' median offline R2 at each."""
+    errors = [error for network in networks if (error := network.offline.get(climate)) and error.pressures]
+    levels = zip(*([number(r2) for r2 in getattr(error, f"{tendency}_r2")] for error in errors), strict=True)
+    return np.array(errors[0].pressures if errors else []), np.array([median(level) for level in levels])
+
+
+def crash_cause(crash: dict[str, Any] | None) -> tuple[str, str, str]:
+    """What failed the host's check, how high and at which latitudes, in words."""
+    crash = crash or {}
+    variable, value, level, latitude = (crash.get(key) for key in ("variable", "value", "level", "lat"))
+    if variable is None:
+        what = "Not recorded"
+    elif value is None:
+        what = f"{variable} not finite"
+    else:
+        what = ("Too hot" if value > 400 else "Too cold") if variable == "T" else "Wind above 400 m/s"
+    layer = (
+        "" if not level else "above 200 hPa" if level <= 12 else "200 to 850 hPa" if level <= 23 else "below 850 hPa"
     )
+    belt = "" if latitude is None else ("tropics", "middle latitudes", "polar")[min(int(abs(latitude) // 30), 2)]
+    return what, layer, belt
+
+
+def crash_causes(study: Study) -> list[dict[str, Any]]:
+    """One row for each configuration, climate and cause; the commonest cause first."""
+    rows = []
+    for configuration, climate in product(study.configurations, study.climates):
+        days = defaultdict(list)
+        for run in finished_runs(study.networks_of(configuration), climate):
+            if not run.survived:
+                days[crash_cause(run.crash)].append(run.days_survived)
+        for (cause, layer, latitudes), found in sorted(days.items(), key=lambda item: -len(item[1])):
+            place = {"cause": cause, "layer": layer, "latitudes": latitudes}
+            rows.append(
+                {
+                    "configuration": configuration,
+                    "climate": climate,
+                    **place,
+                    "runs": len(found),
+                    "median_days": median(found),
+                }
+            )
+    return rows
 
 
 def floor_score(study: Study, climate: str) -> CoupledScore | None:
@@ -149,24 +204,16 @@ def noise_floor(study: Study, climate: str, quantity: str) -> float:
 
 
 def best_networks(study: Study) -> list[NetworkResult]:
-    """Of each configuration, the network that survived the most climates with the least mean temperature error."""
-    best = []
-    for configuration in study.configurations:
-        networks = study.networks_of(configuration)
-        errors = np.array([coupled_errors(networks, climate, "temperature") for climate in CLIMATES])
-        lost = np.isnan(errors).sum(axis=0)
-        choice = np.lexsort((np.nansum(errors, axis=0), lost))[0]
-        if lost[choice] < len(CLIMATES):
-            best.append(networks[choice])
-    return best
+    """Of each configuration that has one."""
+    return [best for name in study.configurations if (best := study.best_of(study.networks_of(name)))]
 
 
 def unfinished(study: Study) -> list[str]:
     """What keeps the results from being complete."""
     trained = [network for network in study.networks if network.state == "trained"]
     untrained = sum(network.state not in ("trained", "diverged") for network in study.networks)
-    offline = sum(climate not in network.offline for network in trained for climate in CLIMATES)
-    runs = [network.coupled.get(climate) for network in trained for climate in CLIMATES]
+    offline = sum(climate not in network.offline for network in trained for climate in study.climates)
+    runs = [network.coupled.get(climate) for network in trained for climate in study.climates]
     failed = sum(run is not None and run.state == "failed" for run in runs)
     waiting = sum(not (run and run.finished) for run in runs) - failed
     unscored = sum(run is not None and run.survived and not (run.score and run.score.windows) for run in runs)

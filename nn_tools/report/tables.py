@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hybridcam.constants import CLIMATES
 from hybridcam.files import published
+from nn_tools.comparison.card_rows import card_rows
 from nn_tools.coupled.coupler_statistics import COUPLER_FIELDS
 from nn_tools.coupled.mean_states import ERRORS
 from nn_tools.report import statistics
+from nn_tools.report.cards import Cards
 from nn_tools.report.csv_files import Table, columns_of, write_csv
 from nn_tools.report.statistics import number
 from nn_tools.report.zonal import ZonalMeans
@@ -27,14 +28,27 @@ _UNITS = {"heating": "K/s", "moistening": "kg/kg/s", "temperature": "K", "humidi
 def collect(study: Study) -> dict[str, Table]:
     tendencies = ("heating", "moistening")
     return {
-        "networks": [_network_row(study, network, climate) for network, climate in product(study.networks, CLIMATES)],
+        "networks": [
+            _network_row(study, network, climate) for network, climate in product(study.networks, study.climates)
+        ],
         "baselines": [
             {"configuration": name, "climate": climate}
             | {f"offline_{key}": statistics.baseline_error(study, name, climate, key) for key in tendencies}
-            for name, climate in product(study.baselines, CLIMATES)
+            for name, climate in product(study.baselines, study.climates)
         ],
-        "survival": [asdict(statistics.survival(study, *case)) for case in product(study.configurations, CLIMATES)],
-        "correlations": [asdict(statistics.correlation(study, quantity)) for quantity in statistics.PAPER_R2],
+        "survival": [
+            asdict(statistics.survival(study, *case)) for case in product(study.configurations, study.climates)
+        ],
+        "correlations": [
+            asdict(statistics.correlation(study, quantity, climate))
+            for climate, quantity in product(study.other_climates, statistics.PAPER_R2)
+        ],
+        "crashes": statistics.crash_causes(study),
+        "offline_levels": [
+            {"configuration": name, "climate": climate, "tendency": tendency, "pressure_hPa": pressure, "median_r2": r2}
+            for name, climate, tendency in product(study.configurations, study.climates, tendencies)
+            for pressure, r2 in zip(*statistics.r2_profile(study.networks_of(name), climate, tendency), strict=True)
+        ],
         "windows": [
             {"network": network.name, "configuration": network.configuration, "climate": climate, **window}
             for network in study.networks
@@ -61,6 +75,7 @@ def _network_row(study: Study, network: NetworkResult, climate: str) -> dict[str
         "state": run.state if run else "",
         "days_survived": number(getattr(run, "days_survived", None)),
         "days_planned": number(getattr(run, "days_planned", None)),
+        "within_bounds": number(getattr(run, "within_bounds", None) if run and run.finished else None),
         "windows": score.windows if score else 0,
         **{f"coupled_{key}": number(getattr(score, key, None)) for key in ERRORS},
         **{f"floor_{key}": number(getattr(score, f"floor_{key}", None)) for key in ERRORS},
@@ -74,9 +89,14 @@ def _zonal_runs(means: ZonalMeans) -> list[tuple[str, str, np.ndarray]]:
     return [(name, climate, fields) for name, found in runs for climate, fields in found.items()]
 
 
-def write_tables(study: Study, means: ZonalMeans, folder: Path) -> list[str]:
+def write_tables(study: Study, means: ZonalMeans, cards: Cards, folder: Path) -> list[str]:
     """Write the files, and return their names."""
     tables = collect(study)
+    tables["scorecards"] = [
+        {"configuration": name, "climate": climate, "runs": runs, **row}
+        for (name, climate), (runs, card) in cards.items()
+        for row in card_rows(card)
+    ]
     latitudes = means.grid.lat.tolist() if means.grid else []
     zonal = [
         {

@@ -7,9 +7,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hybridcam.constants import CLIMATES
 from nn_tools.report import drawing
-from nn_tools.report.drawing import CLIMATE_NAMES, STATES
+from nn_tools.report.drawing import STATES, climate_name
 from nn_tools.report.zonal import ByClimate, ZonalMeans
 
 _COLOUR_MAPS = ("RdBu_r", "BrBG")
@@ -17,19 +16,24 @@ Column = tuple[str, list[np.ndarray | None]]  # a title, and (2, lev, lat) for e
 
 
 def biases(means: ZonalMeans) -> Figure | None:
-    climates = [climate for climate in CLIMATES if any(climate in found for _, found in means.networks)]
+    climates = [climate for climate in means.reference if any(climate in found for _, found in means.networks)]
     columns: list[Column] = [
         (network.name, [found[c] - means.reference[c] if c in found else None for c in climates])
         for network, found in means.networks
     ]
-    return _sections(means, columns, [f"bias, {CLIMATE_NAMES[climate]}" for climate in climates]) if columns else None
+    return _sections(means, columns, [f"bias, {climate_name(climate)}" for climate in climates]) if columns else None
 
 
 def warming_response(means: ZonalMeans) -> Figure | None:
     runs: list[tuple[str, ByClimate]] = [("Reference", means.reference)]
     runs += [(network.name, found) for network, found in means.networks]
-    columns: list[Column] = [(name, [run["plus4k"] - run["control"]]) for name, run in runs if len(run) == 2]
-    return _sections(means, columns, ["change"]) if columns else None
+    others = [climate for climate in means.reference if climate != "control"]
+    columns: list[Column] = [
+        (name, [run[climate] - run["control"] if climate in run else None for climate in others])
+        for name, run in runs
+        if "control" in run and len(run) > 1
+    ]
+    return _sections(means, columns, [f"change, {climate_name(climate)}" for climate in others]) if columns else None
 
 
 def _sections(means: ZonalMeans, columns: list[Column], labels: list[str]) -> Figure:
@@ -60,7 +64,7 @@ def _sections(means: ZonalMeans, columns: list[Column], labels: list[str]) -> Fi
         figure.colorbar(filled, cax=bar, label=f"{state.name}\n{labels[pair]} ({state.units})")
         row[0].set_ylabel("Pressure (hPa)")
     for panel, (title, _) in zip(axes[0], columns, strict=True):
-        panel.set_title(title)
+        panel.set_title(title, size=8.5)
     axes[0, 0].set(ylim=(1000, 0), yticks=[200, 500, 800], xlim=means.grid.lat[[0, -1]])
     axes[0, 0].set_xticks([-45, 0, 45], ["45°S", "0°", "45°N"])
     return figure

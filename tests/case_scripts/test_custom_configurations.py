@@ -57,9 +57,16 @@ def test_it_is_trained_as_defined_and_the_report_says_so(tmp_path):
     assert (settings["space"]["width"], settings["space"]["hidden_layers"]) == ([8, 8], [2, 2])
 
     results = study.results()
-    assert [network.name for network in results.networks] == ["rh-0000", "mine-0000", "mine-0001"]
-    assert "trained on control and plus4k" in results.facts["Configuration mine"]
-    assert "<b>Trained with +4K data: mine.</b>" in write_report(results, tmp_path).read_text()
+    assert [network.name for network in results.networks] == [
+        "rh/trial-0000",
+        "mine/trial-0000",
+        "mine/trial-0001",
+        "baselines/rh",
+        "baselines/mine",
+    ]
+    assert "trained on control and plus4k" in results.descriptions["mine"]
+    assert "precipitation penalty 3" in results.descriptions["mine"] and "width 8" in results.descriptions["mine"]
+    assert "<b>Trained on more than the control climate: mine.</b>" in write_report(results, tmp_path).read_text()
 
 
 def test_a_change_redoes_only_what_it_affects(tmp_path):
@@ -70,10 +77,13 @@ def test_a_change_redoes_only_what_it_affects(tmp_path):
 
     own = {key for key in before if "mine" in key} | {"report/report"}
     assert (
-        redone(inputs=["t:11-30:Buoyancy,", "q:6-30:rh", "ps; lhflx:scaled"], climates=["control", "plus4k"]) == set()
+        redone(inputs=["t:11-30:Buoyancy,", "q:6-30:rh_bounded", "ps; lhflx:scaled"], climates=["control", "plus4k"])
+        == set()
     )
     assert redone(outputs="DT DQ") == redone(output_scaling="std") == redone(climates=["control"]) == own
-    assert redone(training=MINE["training"] | {"loss": "mae"}) == own - {"datasets/mine", "offline/mine-linear"}
+    assert redone(training=MINE["training"] | {"loss": "mae"}) == {
+        key for key in own if not key.endswith(("datasets/mine", "linear"))
+    }
     assert redone(listed=["rh"]) == {"report/report"}
 
 
@@ -115,6 +125,6 @@ def test_an_ensemble_is_tested_and_coupled_as_one_network(smoke_copy):
 
     coupled = Case.open(smoke_copy / "coupled" / "plus4k" / "pair-0000").settings.networks
     assert coupled == [f"../../../networks/pair/trial-0000/member-0{n}" for n in range(2)]
-    network = Experiment(smoke_copy).results().networks[-1]
-    assert (network.name, network.offline["control"].heating > 0) == ("pair-0000", True)
+    network = Experiment(smoke_copy).results().networks[4]
+    assert (network.name, network.offline["control"].heating > 0) == ("pair/trial-0000", True)
     assert network.coupled["plus4k"].finished

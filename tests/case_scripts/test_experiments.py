@@ -2,10 +2,13 @@ import json
 import os
 import shutil
 import signal
+import tomllib
+from itertools import permutations
 
 import pytest
 from threadpoolctl import threadpool_limits
 
+from case_scripts.experiment.case_settings import coupled_lines
 from case_scripts.experiment.creation import initialise
 from case_scripts.experiment.status import status_of
 from case_scripts.experiment.study import Experiment
@@ -31,7 +34,7 @@ def edit(folder, old, new):
 
 def test_smoke_passes_through_every_stage(smoke):
     status = json.loads(hybridcam("experiment", "status", smoke, "--json"))
-    totals = {"spin_up": 2, "reference": 2, "datasets": 4, "training": 4, "offline": 8, "coupled": 8, "report": 1}
+    totals = {"spin_up": 2, "reference": 2, "datasets": 4, "training": 4, "offline": 8, "coupled": 16, "report": 1}
     assert status["complete"]
     assert {stage: counts["done"] + counts["crashed"] for stage, counts in status["stages"].items()} == totals
     assert all(counts["seconds"] > 0 for stage, counts in status["stages"].items() if stage != "spin_up")
@@ -41,7 +44,7 @@ def test_smoke_passes_through_every_stage(smoke):
             errors = found[f"tasks/offline/{config}-{name}.json"][1]
             assert 0 < errors["control"]["heating"] != errors["plus4k"]["heating"]
         assert found[f"tasks/coupled/plus4k-{config}-0000.json"][1]["days_survived"] > 0
-    assert "rh-0000" in (smoke / "report.html").read_text()
+    assert "rh/trial-0000" in (smoke / "report.html").read_text()
     assert "nothing left to do" in hybridcam("experiment", "run", smoke)
 
 
@@ -96,17 +99,23 @@ def test_ctrl_c_and_a_kill_leave_no_process_and_change_no_result(smoke, smoke_co
 def test_a_failure_is_not_a_crash_and_holds_up_only_what_needs_it(smoke_copy):
     forget(smoke_copy, "coupled/control-sh-0000", "offline/rh-0000")
     (smoke_copy / "networks" / "sh" / "trial-0000" / "model.txt").write_text("3\n")
-    assert "1 task(s) failed" in hybridcam("experiment", "run", smoke_copy, "--cores", 1, status=1)
+    assert "3 task(s) failed" in hybridcam("experiment", "run", smoke_copy, "--cores", 1, status=1)
     status = status_of(Experiment(smoke_copy), {})
-    assert [failure["task"] for failure in status["failures"]] == ["coupled/control-sh-0000"]
-    assert "model.txt" in status["failures"][0]["message"]
-    assert (status["stages"]["coupled"]["failed"], status["stages"]["offline"]["done"]) == (1, 8)
+    failed = ["offline/sh-0000", "coupled/control-sh-0000", "coupled/plus4k-sh-0000"]
+    assert [failure["task"] for failure in status["failures"]] == failed
+    assert all("model.txt" in failure["message"] for failure in status["failures"])
+    assert (status["stages"]["coupled"]["failed"], status["stages"]["offline"]["done"]) == (2, 7)
     assert not status["complete"]
 
 
 def test_an_experiment_starts_from_existing_references(smoke, tmp_path):
     references = [f"--reference={climate}={smoke / 'reference' / climate}" for climate in ("control", "plus4k")]
     assert "covers days" in hybridcam("experiment", "init", tmp_path / "new", "--preset", "demo", *references, status=1)
+    swapped = [
+        f"--reference={name}={smoke / 'reference' / other}" for name, other in permutations(("control", "plus4k"))
+    ]
+    said = hybridcam("experiment", "init", tmp_path / "new", "--preset", "smoke", *swapped, status=1)
+    assert "aqua_uniform_sst_degc is 4 against 0" in said
     hybridcam("experiment", "init", tmp_path / "new", "--preset", "smoke", *references)
     experiment = Experiment(tmp_path / "new")
     for key in ("reference/control", "reference/plus4k", "datasets/pt", "offline/pt-linear"):
@@ -122,6 +131,15 @@ def test_an_experiment_starts_from_existing_references(smoke, tmp_path):
         ({"data.test": [0.5, 1]}, "overlap"),
         ({"data.test": [1, 2]}, "past reference.days"),
         ({"data.longitudes": 5}, "must divide"),
+        ({"reference.namelist": "aqua_uniform_sst_degC = 2"}, "plus4k has its own"),
+        ({"coupled.namelist": "sst_pattern = 'qobs'"}, "would not have the climate of their reference"),
+        ({"climates": ["control", "plus0k"]}, "have the same forcing"),
+        ({"climates": ["control", "hot"]}, "has no .forcing.hot"),
+        ({"climates": ["control", "hot"], "forcing.hot.co2vmr": 7e-4}, "no network can feel"),
+        ({"climates": ["control", "hot"], "forcing.hot.sst_pattern": "hot"}, "sst_pattern"),
+        ({"forcing.plus4k.aqua_uniform_sst_degC": 6}, "another offset"),
+        ({"forcing.plus4k.crm_nx": 8}, "no forcing key"),
+        ({"coupled.days": 0.03}, "whole number of steps"),
         ({"host": "spcam3"}, "--initial control=FILE"),
         ({"reference.namelist": "crm_acel_factor = 2"}, "crm_acel_factor"),
         ({"coupled.namelist": "nelapse = 2"}, "coupled.namelist: nelapse"),
@@ -139,3 +157,24 @@ def test_choices_may_be_typed_in_any_letter_case(tmp_path):
     design = Experiment(tmp_path / "new").design
     assert (design.host, design.configurations, design.title) == ("builtin", ["rh", "robust"], "My Title")
     assert design.training_of("robust").space.optimizer == ("radam",)
+
+
+def test_forcing_for_the_references_reaches_the_coupled_runs(tmp_path):
+    initialise(tmp_path / "new", "smoke", {"reference.namelist": "sst_pattern = 'qobs', crm_nx = 8"}, {}, {})
+    lines = coupled_lines(Experiment(tmp_path / "new").folders, "plus4k")
+    assert "sst_pattern = 'qobs'" in lines and "aqua_uniform_sst_degc = 4" in lines and "crm_nx" not in lines
+
+
+def test_set_keys_stay_under_their_own_comments_and_an_unused_table_does_no_harm(tmp_path):
+    values = {
+        "configurations": ["rh"],
+        "data.test": [600, 601],
+        "reference.ranks": 2,
+        "custom.robust.training.epochs": 2,
+    }
+    initialise(tmp_path / "new", "paper", values, {}, {})
+    text = (tmp_path / "new" / "experiment.toml").read_text()
+    assert "test = [600, 601]\n" in text and "# February of year 0" in text
+    comments = {table: text.split(f"[{table}]\n")[1].split("\n[")[0] for table in ("initial", "spin_up", "reference")}
+    assert [part.count("\n#") + part.startswith("#") for part in comments.values()] == [1, 1, 1]
+    assert "initial file" in comments["initial"] and tomllib.loads(comments["reference"])["ranks"] == 2

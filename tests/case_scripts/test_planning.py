@@ -36,9 +36,9 @@ def queue_of(planned, states):
 
 def test_paper_is_the_papers_design(paper):
     stages = Counter(task.stage for task in paper.tasks.values())
-    assert (stages["training"], stages["coupled"], paper.design.coupled.steps) == (1320, 2640, 365 * 48)
+    assert (stages["training"], stages["coupled"], paper.design.coupled.steps) == (1320, 2648, 365 * 48)
     assert paper.design.shape == (64, 128)
-    assert sum(task.disk_bytes for task in paper.tasks.values()) < 500e9
+    assert sum(task.disk_bytes for task in paper.tasks.values()) < 181e9
 
 
 def test_every_task_is_planned_once_within_the_limits_on_whole_nodes(paper):
@@ -75,7 +75,7 @@ def test_a_dry_run_writes_valid_scripts_with_the_sites_settings(paper, site_file
     image = tmp_path / "my image.sif"
     image.touch()
     site_file.write_text(f'account = "abc"\nmodules = ["a b"]\nimage = "{image}"\n[gpu]\ngpus_per_node = 4\n')
-    assert "5,293" in hybridcam("experiment", "submit", paper.folder, "--dry-run")
+    assert "5,301" in hybridcam("experiment", "submit", paper.folder, "--dry-run")
     script = (paper.folder / "slurm" / "dry-run" / "001-training.sh").read_text()
     for text in ("#SBATCH --account=abc\n", "#SBATCH --gres=gpu:4\n", "module load 'a b'", "--nv", f"'{image}'"):
         assert text in script

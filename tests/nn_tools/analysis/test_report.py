@@ -52,10 +52,9 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize(("survivors", "runs"), [(0, 1), (2, 2), (3, 8), (76, 330)])
-def test_intervals_agree_with_scipy(survivors, runs):
-    expected = stats.binomtest(survivors, runs).proportion_ci(method="wilson")
-    assert statistics.wilson_interval(survivors, runs) == approx(tuple(expected), abs=1e-6)
+def test_intervals_are_wilsons():
+    assert statistics.wilson_interval(0, 1) == approx((0, 1.96**2 / (1 + 1.96**2)), abs=1e-4)
+    assert statistics.wilson_interval(81, 263) == approx((0.2553, 0.3662), abs=1e-4)  # Newcombe's (1998) example
 
 
 def test_only_crashes_count_against_survival_and_only_survivors_have_errors():
@@ -69,17 +68,19 @@ def test_only_crashes_count_against_survival_and_only_survivors_have_errors():
 
 
 def test_figure_3_shows_the_pairs_that_survived_both_climates_and_their_r2():
-    pairs = [(2, 3), (3, 3.5), (4, 6), (40, 90)]
-    networks = [network("n", name, *map(survivor, pair)) for name, pair in zip(["rh"] * 3 + ["sh"], pairs, strict=True)]
+    pairs = [(2 + number, 3 + number**2 % 7) for number in range(10)] + [(40, 90)]
+    networks = [
+        network("n", name, *map(survivor, pair)) for name, pair in zip(["rh"] * 10 + ["sh"], pairs, strict=True)
+    ]
     made = study([*networks, network("lost", "rh", survivor(2), crash(4))])
     fit = statistics.correlation(made, "temperature")
     assert (fit.r2, fit.r2_without_sh) == approx(
-        [stats.linregress(*np.array(p).T).rvalue ** 2 for p in (pairs, pairs[:3])]
+        [stats.linregress(*np.array(p).T).rvalue ** 2 for p in (pairs, pairs[:10])]
     )
     panel = paper_figures.climate_against_climate(made).axes[0]
-    assert panel.lines[1].get_xydata() == approx(np.array(pairs[:3]))
-    assert f"R² = {fit.r2:.2f} (n = 4)" in panel.texts[0].get_text()
-    assert math.isnan(statistics.correlation(study(networks[:2]), "temperature").r2)
+    assert panel.lines[1].get_xydata() == approx(np.array(pairs[:10]))
+    assert f"R² = {fit.r2:.2f} (n = 11)" in panel.texts[0].get_text()
+    assert math.isnan(statistics.correlation(study(networks[:9]), "temperature").r2)
 
 
 def test_figures_1_and_2_rank_by_validation_and_count_survivors():
@@ -92,10 +93,37 @@ def test_figures_1_and_2_rank_by_validation_and_count_survivors():
     assert counts.sum() == 1 and edges[counts.argmax()] <= 3 <= edges[counts.argmax() + 1]
 
 
-def test_the_best_network_survived_the_most_climates():
-    runs = {"fragile": (survivor(1), crash(2)), "good": (survivor(2), survivor(3)), "poor": (survivor(2), survivor(9))}
+def test_the_best_network_is_chosen_in_the_control_climate_alone():
+    absurd = replace(survivor(0.5), score=replace(survivor(0.5).score, within_bounds=False))
+    runs = {"absurd": (absurd, survivor(1)), "fragile": (survivor(1), crash(2)), "good": (survivor(2), survivor(2))}
     made = study([*(network(name, "rh", *pair) for name, pair in runs.items()), network("x", "sh", crash(1), crash(1))])
-    assert [best.name for best in statistics.best_networks(made)] == ["good"]
+    assert [best.name for best in statistics.best_networks(made)] == ["fragile"]
+    result = statistics.survival(made, "rh", "control")
+    assert (result.survivors, result.within_bounds, result.bounds_unknown) == (3, 0, 2)
+
+
+def test_crashes_are_counted_by_cause_and_r2_is_the_median_by_level():
+    cold = {"variable": "T", "value": 99.0, "level": 4, "lat": -80.0}
+    causes = [cold, cold | {"level": 5, "lat": 65.0}, {"variable": "U", "value": None, "level": 30, "lat": 0.0}]
+    networks = [network("n", "rh", survivor(1), replace(crash(day), crash=cause)) for day, cause in enumerate(causes)]
+    assert [list(row.values())[2:] for row in statistics.crash_causes(study(networks))] == [
+        ["Too cold", "above 200 hPa", "polar", 2, 0.5],
+        ["U not finite", "below 850 hPa", "tropics", 1, 2],
+    ]
+    errors = [OfflineError(1, 1, [200, 800], [r2, None], [0, 0]) for r2 in (0.1, 0.2, 0.9)]
+    made = study([replace(each, offline={"control": error}) for each, error in zip(networks, errors, strict=True)])
+    assert ensemble_figures.r2_by_level(made).axes[0].lines[0].get_xydata()[0] == approx([0.2, 200])
+
+
+@pytest.mark.parametrize("climates", [["control"], ["control", "minus4k", "plus8k", "qobs", "plus4k"]])
+def test_any_climates_are_reported(tmp_path, climates):
+    runs = {climate: survivor(1 + number) for number, climate in enumerate(climates)}
+    networks = [replace(network(f"n{number}", "rh", None, None), coupled=runs) for number in range(3)]
+    page = write_report(study(networks, climates=climates), tmp_path)
+    assert [row["climate"] for row in rows(tmp_path / "results/survival.csv")] == climates
+    assert (
+        ("both_climates" in pictures(page)) == ("\N{MINUS SIGN}4K: 3 of 3 runs" in words(page)) == (len(climates) > 1)
+    )
 
 
 def test_four_networks_that_all_crashed(tmp_path):
@@ -126,18 +154,18 @@ def test_a_whole_study_from_history_to_numbers(write_history, tmp_path):
     references, networks = {climate: tmp_path / climate for climate in CLIMATES}, []
     for warmth, folder in zip((0, 4), references.values(), strict=True):
         write_history(folder, range(5), lambda day, *_, warmth=warmth: 250 + warmth + 0.1 * day)
-    for number in range(6):
+    for number in range(10):
         runs = []
         for warmth, climate in zip((0, 5), CLIMATES, strict=True):
             folder = tmp_path / f"{climate}{number}"
             write_history(folder, range(5), lambda *_, offset=warmth + number: 251.2 + offset)
             runs.append(CoupledRun("completed", 4, 4, score_run(folder, references[climate]), folder))
-        settings = {"learning_rate": 10.0**-number, "batch_norm": number > 2}
-        networks.append(network(f"n{number}", CONFIGURATIONS[number % 2], *runs, hyperparameters=settings))
-    next((tmp_path / "plus4k1").iterdir()).unlink()
+        settings = {"learning_rate": 2.0**-number, "batch_norm": number > 2}
+        networks.append(network(f"n{number}", "rh" if number < 6 else "sh", *runs, hyperparameters=settings))
+    next((tmp_path / "plus4k6").iterdir()).unlink()
     page = write_report(study(networks, references=references), tmp_path / "report")
-    assert len(pictures(page)) == 8
-    assert "plus4k1 has no history files" in words(page)
+    assert len(pictures(page)) == 8 and "hyperparameters_rh" in pictures(page)
+    assert "plus4k6 has no history files" in words(page)
     results = tmp_path / "report/results"
     table = rows(results / "networks.csv")
     assert [float(row["coupled_temperature_K"]) for row in table[:4]] == approx([1, 2, 2, 3], abs=1e-4)
