@@ -36,6 +36,11 @@ class Grid(GaussianGrid):
         """Pa, with a new first axis of 31 interfaces."""
         return _hybrid(HYAI, HYBI, surface_pressure)
 
+    def place(self, column: int) -> tuple[float, float]:
+        """Its latitude and longitude, as messages give them."""
+        row, east = divmod(column, self.nlon)
+        return round(float(self.latitudes[row]), 2), round(float(self.longitudes[east]), 2)
+
     def midpoint_pressure(self, surface_pressure: np.ndarray) -> np.ndarray:
         """Pa, with a new first axis of 30 levels."""
         return _hybrid(HYAM, HYBM, surface_pressure)

@@ -12,8 +12,10 @@ from aquaplanet.physics.dry_adjustment import adjust_dry
 from aquaplanet.physics.region import Region
 from aquaplanet.physics.surface_exchange import SurfaceExchange
 from aquaplanet.settings import Settings
+from cam_mods.bounds import Bounds, Breach
 from cam_mods.coupler import Blowup, find_blowup
 from hybridcam.constants import GRAVITY
+from hybridcam.levels import CAM_LEVELS
 
 _BEFORE = {"NNTBSP": "T", "NNQBSP": "Q", "NNVBSP": "V"}
 
@@ -28,6 +30,8 @@ class Model:
         self._sea, self._sst = sea, sea.temperature(0).ravel()
         self.state = {name: self._as_columns(getattr(atmosphere, key)) for name, key in STATE_NAMES.items()}
         self.fields: dict[str, np.ndarray] = {}
+        self.breaches: list[Breach] = []  # of the physical bounds, in the last step
+        self._bounds = Bounds(CAM_LEVELS.p0 * CAM_LEVELS.hyam, CAM_LEVELS.hybm)
         self._surface = SurfaceExchange(self.state, grid.midpoint_pressure(self.state["PS"]), self._sst, self._dt)
 
     def step(self, number: int, wanted: Set[str]) -> Blowup | None:
@@ -66,6 +70,7 @@ class Model:
             fields["O3VMR"] = self._as_columns(ozone_profile(self.grid.latitudes, pressure.reshape(self.grid.shape)))
 
         inputs = fields | fluxes | {"PMID": pressure, "PINT": interfaces}
+        fields["NNBOUND"], self.breaches = self._bounds.check(inputs)
         fields |= self.region.step(inputs, lambda steps: self._sun.light(seconds + steps * dt), wanted)
         state["T"] += dt * fields["NNDT"]
         state["Q"] += dt * fields["NNDQ"]

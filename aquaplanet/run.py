@@ -14,6 +14,7 @@ from aquaplanet.plan import Plan
 from aquaplanet.ranks import Ranks
 from aquaplanet.storage.analytic_start import analytic_start
 from aquaplanet.storage.cam_file import CamFormat
+from aquaplanet.storage.departures import DepartureLog
 from aquaplanet.storage.history import Tape
 from aquaplanet.storage.tapes import FIELDS
 from cam_mods.coupler import Blowup
@@ -62,6 +63,7 @@ class Run:
         self._timed_from: tuple[int, float] | None = None  # the end of the first step, which loads the kernels
 
         clear_leftovers(plan.folder)
+        self._departures = DepartureLog(plan.folder, grid, self.step)
         if plan.resume_step is None:
             self._save()  # so that history without a checkpoint is never this run's own
         else:
@@ -75,6 +77,7 @@ class Run:
         step = self.step + 1
         with np.errstate(all="ignore"):  # a blow-up is reported as a result
             blowup = self.model.step(step, {name for tape in self._tapes for name in tape.wanted(step)})
+        self._departures.add(step, self.model.breaches)
         if blowup:
             return blowup
         self.step, self._timed_from = step, self._timed_from or (step, time.monotonic())
@@ -124,12 +127,11 @@ class Run:
 
     def _record_crash(self, blowup: Blowup) -> None:
         """The last checkpoint stays as it is, so the steps that led here can be run again."""
-        grid, step = self._plan.grid, self.step + 1
-        row, column = divmod(int(blowup.column), grid.nlon)
+        step, (lat, lon) = self.step + 1, self._plan.grid.place(blowup.column)
         crash = {
             "step": step,
-            "lat": round(float(grid.latitudes[row]), 2),
-            "lon": round(float(grid.longitudes[column]), 2),
+            "lat": lat,
+            "lon": lon,
             "level": int(blowup.level) or None,
             "variable": blowup.variable,
             "value": float(blowup.value) if math.isfinite(blowup.value) else None,

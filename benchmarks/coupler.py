@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cam_mods.bounds import Bounds
 from cam_mods.bundle import Bundle, Network, write_bundle
 from cam_mods.coupler import Coupler, find_blowup
 from cam_mods.layers import BatchNorm, Dense, Dropout, Layer
@@ -67,6 +68,9 @@ def main() -> None:
     state = columns(8192)
     report("features", partial(compute_features, LAYOUT, state), 8192)
     report("blow-up check", partial(find_blowup, {name: state[name] for name in ("T", "Q", "U", "V", "PS")}), 8192)
+    bounds = Bounds(GRID.p0 * GRID.hyam, GRID.hybm)
+    report("bounds, all left", partial(bounds.check, state), 8192)
+    report("bounds, kept", partial(bounds.check, state | {"Q": 1e-2 * state["Q"]}), 8192)
 
 
 if __name__ == "__main__":

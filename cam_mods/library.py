@@ -19,7 +19,7 @@ from hybridcam.errors import Refusal
 from hybridcam.files import cache_folder, published
 
 # In the order of compilation.
-_MODULES = ("text", "activations", "blas", "fkb", "layout", "features", "bundle", "network", "coupler")
+_MODULES = ("text", "activations", "blas", "fkb", "layout", "features", "bounds", "bundle", "network", "coupler")
 CORE_SOURCES = tuple(Path(__file__).parent / "core" / f"hybrid_{name}.F90" for name in _MODULES)
 LIBRARY_SOURCES = (*CORE_SOURCES, Path(__file__).parent / "core" / "hybrid_c_api.F90")
 SPCAM3_SOURCES = tuple(
@@ -130,6 +130,6 @@ class Handle:
 
 @cache
 def vocabulary(kind: str) -> dict[str, list[str]]:
-    """The core's inputs, outputs, transforms or activations, in its order, each with its details."""
+    """The core's inputs, outputs, transforms, activations or bounds, in its order, each with its details."""
     rows = [line.split(",") for line in _call_for_text("vocabulary").splitlines()]
     return {name: details for row_kind, name, *details in rows if row_kind == kind}

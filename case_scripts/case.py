@@ -14,6 +14,7 @@ from case_scripts.namelist import merged, read_overrides, sst_file_in, template
 from case_scripts.settings import CaseSettings
 from case_scripts.tapes import with_tapes
 from hybridcam.climates import CONTROL, SST_OFFSET, named_forcing
+from hybridcam.departures import Departure, read_departures
 from hybridcam.errors import Refusal
 from hybridcam.files import write_text
 from hybridcam.locks import is_locked, locked
@@ -30,8 +31,14 @@ class CaseStatus:
     steps_total: int
     crash: dict[str, Any] | None = None
     message: str = ""
+    within_bounds: bool | None = None  # the physical bounds; None if the host keeps no record of them
+    left_bounds: tuple[Departure, ...] = ()
 
     def __str__(self) -> str:
+        left = "; it left the physical bounds: " + "; ".join(map(str, self.left_bounds))
+        return self._state_in_words() + left * bool(self.left_bounds)
+
+    def _state_in_words(self) -> str:
         if self.crash is None:
             return f"{self.state} at step {self.steps_done} of {self.steps_total}" + f" ({self.message})" * bool(
                 self.message
@@ -144,4 +151,6 @@ class Case:
             state, message = "failed", "the process was killed or its machine was lost; running it again resumes"
         else:
             state = "stopped" if event or progress.steps_done else "created"
-        return CaseStatus(state, progress.steps_done, self.settings.steps, progress.crash, message)
+        departures = read_departures(self.host.run_folder)
+        bounds = progress.crash is None and departures.within_bounds, tuple(departures.first)
+        return CaseStatus(state, progress.steps_done, self.settings.steps, progress.crash, message, *bounds)

@@ -25,7 +25,7 @@ WAVE_LONGITUDES = 32  # for zonal wavenumbers up to 15
 DIURNAL_COLUMNS = 256
 
 _SURFACE_FIELD = re.compile(
-    r"PS|TS|TMQ|PBLH|TAU[XY]|PREC\w+|[SL]HFLX|F[SL][NDU][ST]\w*|SOLIN|COSZRS|NN(PS|TS|[SL]HF)(BSP)?|NN(QADD|QLIM|OOR)"
+    r"PS|TS|TMQ|PBLH|TAU[XY]|PREC\w+|[SL]HFLX|F[SL][NDU][ST]\w*|SOLIN|COSZRS|NN(PS|TS|[SL]HF)(BSP)?|NN(QADD|QLIM|OOR|BOUND)"
 )
 _LEVELS = 30
 _HOST_DEFAULT_LEVELS = {"builtin": 300, "spcam3": 1000}  # roughly, on h0 without empty_htapes
@@ -98,9 +98,15 @@ def with_tapes(keys: Keys, means: list[str], given: Keys, settings: CaseSettings
     if seconds < SHORTEST_MONTHLY_DAYS * SECONDS_PER_DAY:  # only complete means are written
         default("nhtfrq", 0, -24 if seconds >= SECONDS_PER_DAY else 1)
     if asked.fincl1 and not asked.empty_htapes:
-        keys["fincl1"] = [*(name for name in means if name not in dict(asked.included(0))), *asked.fincl1]
+        keys["fincl1"] = [
+            *(name for name in means if parse_entry(name)[0] not in dict(asked.included(0))),
+            *asked.fincl1,
+        ]
     elif asked.empty_htapes:
         keys["fincl1"] = list(asked.fincl1)
+
+    if history_of(keys).interval(0, clock.step_seconds) == 1:  # the template's maxima become instants
+        keys["fincl1"] = [it if it in asked.fincl1 else parse_entry(it)[0] for it in as_list(keys["fincl1"])]
 
     rain_tapes = [
         tape

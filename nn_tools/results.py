@@ -35,11 +35,13 @@ class CoupledScore:
     floor_method: str = "none"
     notes: list[str] = field(default_factory=list)
     by_window: list[dict[str, float]] = field(default_factory=list)  # first_day, last_day and the four errors
+    within_bounds: bool | None = None  # the physical bounds, at every step; None if that cannot be told
+    bounds_note: str = ""  # which were left, and first when
 
     def explanation(self) -> list[str]:
         """Sentences on how the figures were made."""
         method = [f"Scored over {self.window}, against {self.compared_with}.", f"Noise floor: {self.floor_method}."]
-        return [*(method if self.windows else []), *self.notes]
+        return [*filter(None, [self.bounds_note]), *(method if self.windows else []), *self.notes]
 
     def to_dict(self) -> dict[str, Any]:
         return SCORE_FORMAT.stamped(asdict(self))

@@ -23,6 +23,7 @@ OUTPUTS = {
     "NNPSBSP": Field(SURFACE, "Pa", "Surface pressure before the emulated region"),
     "NNSHFBSP": Field(SURFACE, "W/m2", "Surface sensible heat flux of the previous step"),
     "NNLHFBSP": Field(SURFACE, "W/m2", "Surface latent heat flux of the previous step"),
+    "NNBOUND": Field(SURFACE, "1", "Number of a physical bound that the column has left"),
     "NNTASP": Field(PROFILE, "K", "Temperature after the emulated region"),
     "NNQASP": Field(PROFILE, "kg/kg", "Specific humidity after the emulated region"),
     "NNDT": Field(PROFILE, "K/s", "Heating by the emulated region"),

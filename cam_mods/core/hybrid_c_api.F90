@@ -5,6 +5,7 @@ module hybrid_c_api
   use, intrinsic :: iso_c_binding, only: c_associated, c_char, c_double, c_f_pointer, c_float, c_int, c_loc, &
                                          c_null_char, c_null_ptr, c_ptr
   use hybrid_activations, only: activation_names, block_size
+  use hybrid_bounds, only: bounds, check_bounds, departure_type, n_bounds
   use hybrid_bundle, only: bundle_type, read_bundle, read_normalisation
   use hybrid_coupler, only: tendencies_type, check_member, coupler_step, find_blowup
   use hybrid_features, only: column_field, compute_features
@@ -17,6 +18,7 @@ module hybrid_c_api
   public :: c_vocabulary, c_layout_new, c_layout_free, c_layout_sizes, c_layout_contents, c_features
   public :: c_bundle_new, c_normalisation_new, c_bundle_free, c_bundle_contents, c_bundle_layer
   public :: c_ensemble_new, c_ensemble_free, c_ensemble_load, c_ensemble_check, c_predict, c_step, c_find_blowup
+  public :: c_check_bounds
 
   integer, parameter :: buffer_length = 2048
 
@@ -68,6 +70,9 @@ contains
     end do
     do i = 1, size(activation_names)
       text = text//'activation,'//trim(activation_names(i))//achar(10)
+    end do
+    do i = 1, n_bounds
+      text = text//'bound,'//trim(bounds(i)%statement)//achar(10)
     end do
     call to_c(text, buffer)
   end subroutine c_vocabulary
@@ -121,15 +126,14 @@ contains
     grid(:1 + 2*size(layout%hyai)) = [layout%p0, layout%hyai, layout%hybi]
   end subroutine c_layout_contents
 
-  subroutine point_at(addresses, layout, n_columns, fields)
+  subroutine point_at(addresses, n_columns, n_levels, fields)
     type(c_ptr), intent(in) :: addresses(n_input_variables)
-    type(layout_type), intent(in) :: layout
-    integer(c_int), intent(in) :: n_columns
+    integer(c_int), intent(in) :: n_columns, n_levels
     type(column_field), intent(out) :: fields(n_input_variables)
     integer :: i, extents(2)
 
     do i = 1, n_input_variables
-      extents = [n_columns, merge(size(layout%hyai) - 1, 1, variables(i)%is_profile)]
+      extents = [n_columns, merge(n_levels, 1, variables(i)%is_profile)]
       if (c_associated(addresses(i))) call c_f_pointer(addresses(i), fields(i)%values, extents)
     end do
   end subroutine point_at
@@ -147,7 +151,7 @@ contains
 
     call c_f_pointer(handle, layout)
     call c_f_pointer(features, rows, [vector_length(layout%inputs), n_columns])
-    call point_at(addresses, layout, n_columns, fields)
+    call point_at(addresses, n_columns, size(layout%hyai) - 1, fields)
     allocate (work(block_size, size(rows, 1)))
     do first = 1, n_columns, block_size
       last = min(first + block_size - 1, n_columns)
@@ -307,7 +311,7 @@ contains
     character(:), allocatable :: error
 
     call c_f_pointer(handle, ensemble)
-    call point_at(addresses, ensemble%members(1)%layout, n_columns, fields)
+    call point_at(addresses, n_columns, n_levels, fields)
     call coupler_step(ensemble%members, fields, dt, &
                       tendencies_type(profiles(:, :, 1), profiles(:, :, 2), scalars(:, 1), scalars(:, 2), scalars(:, 3), &
                                       scalars(:, 4)), work, error)
@@ -322,5 +326,19 @@ contains
 
     call find_blowup(from_c(variable), values, place(1), place(2))
   end subroutine c_find_blowup
+
+  subroutine c_check_bounds(n_columns, n_levels, levels, addresses, left, places) bind(c, name='hybrid_check_bounds')
+    integer(c_int), value :: n_columns, n_levels
+    real(c_double), intent(in) :: levels(n_levels, 2)  ! a and b
+    type(c_ptr), intent(in) :: addresses(n_input_variables)
+    real(c_float), intent(out) :: left(n_columns)
+    integer(c_int), intent(out) :: places(3*n_bounds)  ! as departure_type
+    type(column_field) :: fields(n_input_variables)
+    type(departure_type) :: found(n_bounds)
+
+    call point_at(addresses, n_columns, n_levels, fields)
+    call check_bounds(levels(:, 1), levels(:, 2), fields, 1, n_columns, left, found)
+    places = transfer(found, places)
+  end subroutine c_check_bounds
 
 end module hybrid_c_api

@@ -6,7 +6,7 @@ module hybrid_features
                            transform_scaled, var_ps, var_q, var_t
   implicit none
   private
-  public :: column_field, compute_features
+  public :: column_field, compute_features, relative_humidity
 
   real(dp), parameter, public :: gravity = 9.80616_dp, latent_heat = 2.501e6_dp  ! CAM's values
   real(dp), parameter :: heat_capacity = 1004.64_dp

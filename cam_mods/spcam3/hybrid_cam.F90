@@ -9,9 +9,10 @@
 
 ! Network physics for SPCAM3: gathers a rank's chunks into one batch, calls the core and records the result.
 module hybrid_cam
-  use, intrinsic :: iso_fortran_env, only: sp => real32
+  use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use abortutils, only: endrun
   use history, only: addfld, empty_htapes, fincl, outfld, phys_decomp
+  use hybrid_bounds, only: bounds, check_bounds, departure_type, n_bounds
   use hybrid_coupler, only: tendencies_type, check_member, coupler_step, find_blowup
   use hybrid_features, only: column_field
   use hybrid_layout, only: variables, n_input_variables, var_coszrs, var_dq_prev, var_dt_prev, var_lhflx, var_o3vmr, &
@@ -29,6 +30,7 @@ module hybrid_cam
   public :: hybrid_init, gather_inputs, run_network, get_tendencies, stop_if_blown_up
 
   integer, parameter :: max_bundles = 128
+  real(r8), parameter :: degrees = 45.0_r8/atan(1.0_r8)
 
   ! Whether a tape may hold a field that is not written here, such as U or TMQ. CAM computes those all together.
   logical, public, protected, save :: needs_state_diagnostics = .true.
@@ -38,6 +40,8 @@ module hybrid_cam
   integer, allocatable, save :: offset(:)  ! of each chunk in the batch
   type(column_field), save :: inputs(n_input_variables)
   type(tendencies_type), save :: applied
+  real(dp), save :: fixed(plev), following(plev)     ! a level's pressure is fixed + following*PS
+  logical, save :: is_recorded(n_bounds) = .false.   ! a departure from that bound, since this process started
 
 contains
 
@@ -65,6 +69,8 @@ contains
       if (allocated(error)) call endrun('hybridcam: '//error)
     end do
 
+    fixed = 0.5_dp*ps0*(hyai(:plev) + hyai(2:))
+    following = 0.5_dp*(hybi(:plev) + hybi(2:))
     allocate (work(work_size(networks)), offset(begchunk:endchunk))
     n = 0
     do i = begchunk, endchunk
@@ -80,6 +86,7 @@ contains
     call addfld('NNQADD  ', 'kg/m2/s ', 1, 'A', 'Water added to keep humidity positive', phys_decomp)
     call addfld('NNQLIM  ', '1       ', 1, 'A', 'Share of levels on which the water limit acted', phys_decomp)
     call addfld('NNOOR   ', '1       ', 1, 'A', 'Share of network inputs outside the training range', phys_decomp)
+    call addfld('NNBOUND ', '1       ', 1, 'X', 'Number of a physical bound that the column has left', phys_decomp)
     needs_state_diagnostics = .not. (empty_htapes .and. all(fincl == '' .or. is_network_field(fincl)))
   end subroutine hybrid_init
 
@@ -119,6 +126,7 @@ contains
     call put(var_shflx, 'NNSHFBSP', sensible_flux)
     call put(var_lhflx, 'NNLHFBSP', latent_flux)
     call put(var_coszrs, 'COSZRS  ', cos_zenith)
+    call watch_bounds(state%lchnk, state%ncol)
 
   contains
 
@@ -134,6 +142,37 @@ contains
     end subroutine put
 
   end subroutine gather_inputs
+
+  ! Checks one chunk of the batch. The first departure from each bound gets a line in bounds.RANK.jsonl, which step 0
+  ! empties and a restart continues.
+  subroutine watch_bounds(chunk, n)
+    integer, intent(in) :: chunk, n
+    type(departure_type) :: found(n_bounds)
+    real(sp) :: left(pcols)
+    real(r8) :: latitude(pcols), longitude(pcols)
+    integer :: bound, column, unit
+
+    left = 0.0_sp
+    if (get_nstep() > 0) then
+      call check_bounds(fixed, following, inputs, offset(chunk) + 1, offset(chunk) + n, left, found)
+    else if (chunk == begchunk) then
+      open (newunit=unit, file='bounds.'//decimal(iam)//'.jsonl', status='replace', action='write')
+      close (unit)
+    end if
+    call outfld('NNBOUND ', real(left, r8), pcols, chunk)
+    do bound = 1, n_bounds
+      if (found(bound)%column == 0 .or. is_recorded(bound)) cycle
+      is_recorded(bound) = .true.
+      column = found(bound)%column - offset(chunk)
+      call get_rlat_all_p(chunk, n, latitude)
+      call get_rlon_all_p(chunk, n, longitude)
+      open (newunit=unit, file='bounds.'//decimal(iam)//'.jsonl', position='append', action='write')
+      write (unit, '(3a, i0, 2(a, f8.2), a, i0, a, es16.8e3, a)') '{"bound": "', trim(bounds(bound)%statement), &
+        '", "step": ', get_nstep(), ', "lat": ', degrees*latitude(column), ', "lon": ', degrees*longitude(column), &
+        ', "level": ', found(bound)%level, ', "value": ', found(bound)%value, '}'
+      close (unit)
+    end do
+  end subroutine watch_bounds
 
   subroutine sunlight(state, calendar_day, cos_zenith, solin)
     use shr_orb_mod, only: shr_orb_decl
@@ -217,7 +256,6 @@ contains
     integer, intent(in) :: n_levels
     character(*), intent(in) :: name
     real(r8), intent(in) :: field(pcols, n_levels)
-    real(r8), parameter :: degrees = 45.0_r8/atan(1.0_r8)
     real(sp) :: single(state%ncol, n_levels)
     real(r8) :: latitude(pcols), longitude(pcols)
     integer :: column, level, unit

@@ -14,6 +14,7 @@ from case_scripts.hosts.base import Host, Launch, Progress
 from case_scripts.hosts.spcam3_keys import OUR_FIELDS, for_spcam3
 from case_scripts.hosts.spcam3_output import read_progress, restart_step
 from case_scripts.namelist import merged, write_namelist
+from hybridcam.departures import remove_departures
 from hybridcam.errors import Refusal
 from hybridcam.namelist import GROUP, Namelist, as_list
 
@@ -217,6 +218,8 @@ class Spcam3Host(Host):
             for key, fields in namelist[GROUP].items():
                 if key.startswith("fincl"):
                     changes[key] = [field for field in as_list(fields) if str(field).split(":")[0] not in OUR_FIELDS]
+        if not start:
+            remove_departures(self.run_folder)  # an earlier start may have had more ranks
         end = min(self.settings.steps, self.progress().steps_done + stop_after) if stop_after else self.settings.steps
         changes |= {"nsrest": 1 if start else 0, "nelapse": None, "nestep": end}
         stdin = self.run_folder / "atm_in.launch"

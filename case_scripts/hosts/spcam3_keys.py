@@ -8,7 +8,7 @@ from hybridcam.errors import Refusal
 from hybridcam.namelist import as_list
 from hybridcam.tapes import TAPES, parse_entry
 
-OUR_FIELDS = ("NNQADD", "NNQLIM", "NNOOR")  # history fields that only the source modifications register
+OUR_FIELDS = ("NNQADD", "NNQLIM", "NNOOR", "NNBOUND")  # history fields that only the source modifications register
 _ORBIT = ("obliq", "eccen", "mvelp")
 _SEAS = ("aqua_andkua", "aqua_3kw1", "aqua_uniform")
 _BUILTIN_ONLY = re.compile(r"hist_\w+|pertseed|checkpoint_seconds")

@@ -1,12 +1,13 @@
 """Coupled errors of a run against a reference run, beside those of a perfect network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hybridcam.errors import Refusal
+from nn_tools.coupled.bounds import judge_bounds
 from nn_tools.coupled.columns import Columns, require_global, shared_columns
 from nn_tools.coupled.coupler_statistics import coupler_means
 from nn_tools.coupled.floors import Floor, complete_months, shifted_floor, stretch_floor
@@ -50,7 +51,16 @@ def score_run(
     A `twin` is the reference run again with perturbed weather; its score is the noise floor.
     Runs that record different forcings are refused, unless `any_forcing` is set.
     """
-    ours, theirs = Run(run), Run(reference)
+    ours = Run(run)
+    score = _scored(ours, run, reference, spinup_days, twin, any_forcing)
+    within_bounds, note = judge_bounds(Path(run), ours)
+    return replace(score, within_bounds=within_bounds, bounds_note=note)
+
+
+def _scored(
+    ours: Run, run: Path, reference: Path, spinup_days: float, twin: Path | None, any_forcing: bool
+) -> CoupledScore:
+    theirs = Run(reference)
     run_tape, reference_tape = ours.state_tape(), _required_tape(theirs, f"the reference {reference}")
     if run_tape is None:
         return CoupledScore(notes=["No history file (*.nc) of the run holds a record."])
@@ -77,6 +87,7 @@ def score_run(
     figures: dict[str, Any] = dict(zip(ERRORS, found.mean(axis=0).tolist(), strict=True))
     figures |= coupler_means(ours, end)
     figures |= {f"floor_{name}": error for name, error in zip(ERRORS, floor.errors, strict=False)}
+    figures |= coupler_means(ours, end)
     return CoupledScore(
         **figures,
         days_recorded=end - start,

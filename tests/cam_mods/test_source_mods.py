@@ -8,12 +8,15 @@ import f90nml
 import numpy as np
 import pytest
 
-from cam_mods.bundle import Network
+from cam_mods.bundle import Bundle, Network, write_bundle
+from cam_mods.layers import Dense
 from cam_mods.layout import compute_features, parse_layout, standard_layout
 from cam_mods.library import CORE_SOURCES, SPCAM3_SOURCES, compile_fortran
+from hybridcam.departures import read_departures
 from hybridcam.errors import Refusal
 from hybridcam.levels import VerticalGrid
 from tests.cam_mods.samples import CHECKED_FLAGS, DT, GRID, assert_close, input_slice, physical_bundle
+from tests.cam_mods.test_layout import relative_humidity
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 SOURCES = [STAND_INS / "cam_modules.F90", *CORE_SOURCES, *SPCAM3_SOURCES, STAND_INS / "cam_driver.F90"]
@@ -142,6 +145,26 @@ def test_a_blowup_stops_the_run_with_a_record(cam, tmp_path):
     record = f90nml.read(tmp_path / "heat" / "blowup.0.nml")["blowup"]
     assert (record["step"], record["variable"]) == (1, "T")
     assert not 100 <= record["value"] <= 400
+
+
+def test_the_first_departure_from_a_bound_is_recorded_across_restarts_and_ranks(cam, tmp_path):
+    layout = parse_layout("PS", "DQ:30", GRID)
+    flood = Bundle([Dense(np.zeros((1, 1)), np.array([0.03 / DT]))], np.zeros(1), np.ones(1), np.ones(1), layout)
+    write_bundle(tmp_path / "net", flood)
+    cam(tmp_path, ["net"], nestep=1)
+    assert read_departures(tmp_path) == ([], True)
+    for nestep in 3, 5:
+        cam(tmp_path, ["net"], nsrest=1, nestep=nestep)
+    h = history(tmp_path)
+    state = [{"T": h["NNTBSP"][i], "Q": h["NNQBSP"][i] - 2e-5, "PS": h["NNPSBSP"][i]} for i in range(6)]
+    too_wet = np.array([relative_humidity(each)[29] > 3 for each in state])
+    np.testing.assert_array_equal(h["NNBOUND"], 2 * too_wet)
+    [departure] = read_departures(tmp_path).first
+    assert (departure.step, departure.level) == (too_wet.any(axis=1).argmax(), 30)
+    assert "3 times saturation" in departure.bound
+    for rank, chunks in enumerate([{"endchunk": 4}, {"begchunk": 5}]):
+        cam(tmp_path, ["net"], iam=rank, **chunks)
+    assert read_departures(tmp_path) == ([departure], True)
 
 
 def test_a_bad_configuration_ends_the_run_with_its_cause(cam, tmp_path):
