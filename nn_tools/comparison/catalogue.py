@@ -64,8 +64,8 @@ GROUPS = {
         _temperature("temperature_stratosphere", "Temperature above 80 hPa", "The stratosphere", 2, 10),
         Metric("water", "Precipitable water", "kg/m²", 1.07, 1.35, "The air is too dry", "The air is too moist",
                ratio=True, headline=True, response="Precipitable water"),
-        Metric("water_stratosphere", "Water above 80 hPa", "mg/kg", 2, 10, "The stratosphere is too dry",
-               "The stratosphere fills with water", ratio=True, limit=30, headline=True),
+        Metric("water_stratosphere", "Water above 80 hPa", "mg/kg", 2, 5, "The stratosphere is too dry",
+               "The stratosphere fills with water", ratio=True, limit=20, headline=True),
     ],
     "Drift": [
         _drift("temperature_drift", "temperature below 200 hPa", "K", 0.5, "The troposphere drifts colder",
@@ -102,7 +102,7 @@ GROUPS = {
     ],
     "Circulation": [*_hemisphere("north"), *_hemisphere("south")],
     "Equatorial waves": [
-        Metric("kelvin_power", "Variance of rain in the Kelvin band", "(mm/day)²", 1.5, None,
+        Metric("kelvin_power", "Variance of rain in Kelvin waves", "(mm/day)²", 1.5, None,
                "Kelvin waves are too weak", "Kelvin waves are too strong", ratio=True, by_grid=True, headline=True),
         Metric("kelvin_speed", "Speed of Kelvin waves", "m/s", 1.2, None, "Kelvin waves are too slow",
                "Kelvin waves are too fast", ratio=True, by_grid=True),

@@ -134,7 +134,7 @@ def drift(runs: Sequence[Shown]) -> Figure | None:
     right.set(xscale="log", xlabel="Water (mg/kg)", xlim=(0.3, 5e4), xticks=[1, 100, 10000])
     right.xaxis.set_major_formatter(PLAIN)
     right.xaxis.set_minor_locator(NullLocator())
-    axes[0, 2].legend(loc="upper right")
+    axes[0, 2].legend(loc="lower left", handlelength=1.5)
     left.set_xlabel("Model day")
     middle.set_xlabel("Model day")
     _bar(figure, warm, left, "Temperature less its first record (K)", extend="both")
@@ -142,16 +142,19 @@ def drift(runs: Sequence[Shown]) -> Figure | None:
     return figure
 
 
-def _scale(key: str, fields: Sequence[Field], signed: bool) -> dict[str, Any]:
-    values = np.concatenate([field.values[np.isfinite(field.values)] for field in fields])
+def _scale(key: str, fields: Sequence[Field], signed: bool) -> tuple[dict[str, Any], Any]:
+    """How to fill contours, and the ticks of their bar. The top of the model may run off the scale."""
     if key == "humidity" and not signed:
-        return {"levels": _HUMIDITIES, "cmap": "YlGnBu", "norm": BoundaryNorm(_HUMIDITIES, 256, extend="both")}
+        norm = BoundaryNorm(_HUMIDITIES, 256, extend="both")
+        return {"levels": _HUMIDITIES, "cmap": "YlGnBu", "norm": norm}, [0.001, 0.03, 1, 8, 24]
     if key == "temperature" and not signed:
-        return {"levels": np.arange(190, 311, 10), "cmap": "RdYlBu_r"}
-    reach = float(np.percentile(np.abs(values), 99)) or 1
-    steps = np.array(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, reach))
-    halves = (steps[1:] + steps[:-1]) / 2  # so that zero lies inside a band, which is white
-    return {"levels": np.append(-halves[::-1], halves), "cmap": "BrBG" if key == "humidity" else "RdBu_r"}
+        return {"levels": np.arange(190, 311, 10), "cmap": "RdYlBu_r"}, [200, 250, 300]
+    values = np.concatenate([field.values[field.axes["pressure"] >= 50].ravel() for field in fields])
+    reach = float(np.nanpercentile(np.abs(values), 99)) or 1
+    steps = np.array(MaxNLocator(7 if signed else 10, steps=[1, 2, 5, 10]).tick_values(0, reach))
+    halves, tick = (steps[1:] + steps[:-1]) / 2, steps[-2]  # so that zero lies inside a band, which is white
+    levels = np.append(-halves[::-1], halves)
+    return {"levels": levels, "cmap": "BrBG" if key == "humidity" else "RdBu_r"}, [-tick, 0, tick]
 
 
 def sections(runs: Sequence[Shown], signed: bool = False) -> Figure | None:
@@ -162,7 +165,7 @@ def sections(runs: Sequence[Shown], signed: bool = False) -> Figure | None:
     width = min(WIDTH, 1 + 2.6 * len(keys))
     figure, axes = _rows_of_panels(len(runs), len(keys), 1.7, 0.2, sharex=True, sharey=True, width=width)
     for column, key in zip(axes.T, keys, strict=True):
-        scale = _scale(key, [run.fields[key] for run in _having(runs, key)], signed)
+        scale, ticks = _scale(key, [run.fields[key] for run in _having(runs, key)], signed)
         for panel, run in zip(column, runs, strict=True):
             if (field := run.fields.get(key)) is None:
                 panel.text(0.5, 0.5, "not recorded", transform=panel.transAxes, ha="center", color=GREY, style="italic")
@@ -175,7 +178,6 @@ def sections(runs: Sequence[Shown], signed: bool = False) -> Figure | None:
                 rows, places = np.nonzero(sure[::2, ::every])
                 panel.plot(lat[::every][places], pressure[::2][rows], "k.", markersize=1.6, mew=0)
         column[-1].set(xlabel="Latitude", **_LATITUDES)
-        ticks = [0.001, 0.03, 1, 8, 24] if "norm" in scale else MaxNLocator(4, symmetric=scale["levels"][0] < 0)
         _bar(figure, mesh, column[-1], f"{RECIPES[key].label} ({RECIPES[key].units})", ticks=ticks)
     for panel, run in zip(axes[:, 0], runs, strict=True):
         panel.set_title(_short(run.name, 90))
@@ -190,6 +192,7 @@ def hovmoller(runs: Sequence[Shown]) -> Figure | None:
     rows, width = -(-len(runs) // columns), min(WIDTH, 1.2 + 3.2 * columns)
     figure, axes = panels(rows, columns, 0.6 + 3.5 * rows, top=0.3, bottom=1.05, gaps=(0.6, 0.8), width=width)
     fields = [run.fields["hovmoller"] for run in runs]
+    longest = max(len(field.values) for field in fields)  # so that equal speeds have equal slopes
     norm = Normalize(0, max(1, np.percentile(np.concatenate([field.values.ravel() for field in fields]), 99)))
     for panel, run, field in zip(axes.flat, runs, fields, strict=False):
         assert field.intervals is not None
@@ -197,7 +200,7 @@ def hovmoller(runs: Sequence[Shown]) -> Figure | None:
         edges = np.append(lon, lon[0] + 360) - 180 / lon.size
         mesh = panel.pcolormesh(edges, days, field.values, cmap="YlGnBu", norm=norm, rasterized=True)
         mesh.cmap.set_under("#D55E00")
-        panel.set(title=_short(run.name), xlabel="Longitude", xticks=[0, 90, 180, 270], ylim=days[[-1, 0]])
+        panel.set(title=_short(run.name), xlabel="Longitude", xticks=[0, 90, 180, 270], ylim=(days[0] + longest, days[0]))
         panel.set_ylabel("Model day" if panel in axes[:, 0] else "")
     for panel in axes.flat[len(runs) :]:
         panel.remove()

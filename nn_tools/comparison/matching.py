@@ -32,6 +32,7 @@ class Source:
 
 @dataclass(eq=False)
 class Entry:
+    name: str
     source: Source
     run: Run
     summary: Summary
@@ -40,17 +41,14 @@ class Entry:
     card: Scorecard = field(init=False)
 
     @property
-    def name(self) -> str:
-        return str(self.source.folder)
-
-    @property
     def reference(self) -> "Entry | None":
         return None if self.climate.reference is self else self.climate.reference
 
     def to_dict(self) -> dict[str, Any]:
         others = {"reference": self.reference, "base": self.base}
         return (
-            {"name": self.name, "state": self.source.state, "climate": self.climate.name}
+            {"name": self.name, "folder": str(self.source.folder), "state": self.source.state}
+            | {"climate": self.climate.name}
             | {key: other and other.name for key, other in others.items()}
             | {key: value for key, value in self.summary.items() if key not in ("format", "numbers", "needs")}
             | self.card.to_dict()
@@ -98,7 +96,8 @@ def compare_runs(
         if progress:
             progress(before + done / total, len(sources))
 
-    entries = [_entry(source, days, partial(report, i)) for i, source in enumerate(sources)]
+    names = _names([source.folder for source in sources])
+    entries = [_entry(names[i], source, days, partial(report, i)) for i, source in enumerate(sources)]
     judged, standards = entries[: len(runs)], entries[len(runs) :]
     climates = _climates(judged, standards)
     _pair(climates)
@@ -107,7 +106,19 @@ def compare_runs(
     return Comparison(judged, standards, climates)
 
 
-def _entry(source: Source, days: Period | None, progress: Progress) -> Entry:
+def _names(folders: list[Path]) -> list[str]:
+    """The shortest ends of their paths that tell them apart."""
+    paths = [folder.absolute().parts if folder.name else folder.resolve().parts for folder in folders]
+
+    def name(path: tuple[str, ...]) -> str:
+        others = [other for other in paths if other != path]
+        depth = next((n for n in range(1, len(path)) if all(other[-n:] != path[-n:] for other in others)), len(path))
+        return str(Path(*path[-depth:]))
+
+    return [name(path) for path in paths]
+
+
+def _entry(name: str, source: Source, days: Period | None, progress: Progress) -> Entry:
     run = read_run(source.folder, days, progress)
     if run.period is None and source.state is None:
         raise Refusal(f"{source.folder} is not a case, and holds no history with temperature, wind, rain or fluxes")
@@ -115,7 +126,7 @@ def _entry(source: Source, days: Period | None, progress: Progress) -> Entry:
         raise Refusal(
             f"{source.folder} has no history in the days asked for, only from {run.period[0]:g} to {run.period[1]:g}"
         )
-    return Entry(source, run, summarize(run))
+    return Entry(name, source, run, summarize(run))
 
 
 def _climates(runs: list[Entry], references: list[Entry]) -> list[Climate]:

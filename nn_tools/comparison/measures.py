@@ -194,10 +194,10 @@ def wave_record(run: Run) -> Series:
 def _kelvin(run: Run, speed: bool) -> Estimate:
     maps = wave_record(run)
     band = maps.holding(waves.kelvin_band(maps.values))
+    excess = estimate(band, lambda mean: mean[1])
     if not speed:
-        return estimate(band, lambda mean: mean[0])
-    excess, found = estimate(band, lambda mean: mean[1]), estimate(band, lambda mean: mean[2] / mean[1])
-    slowest, fastest = waves.KELVIN_SPEEDS
+        return excess
+    found, (slowest, fastest) = estimate(band, lambda mean: mean[2] / mean[1]), waves.KELVIN_SPEEDS
     if excess.value <= max(excess.uncertainty or 0, 0.2 * band.mean()[0]) or not slowest <= found.value <= fastest:
         raise Lacking("Kelvin waves that stand out from the westward background")
     return found

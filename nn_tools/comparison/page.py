@@ -39,7 +39,8 @@ class Part:
             self.pictures[name] = base64.b64encode(drawing.as_svg(figure)).decode()
         runs: dict[str, list[str]] = {}
         for run, needs in self.needs.items():
-            if lacks := "; ".join(dict.fromkeys(needs[key] for key in keys if key in needs)):
+            words = {needs[key]: set(needs[key].split()) for key in keys if key in needs}
+            if lacks := "; ".join(need for need, own in words.items() if not any(own < it for it in words.values())):
                 runs.setdefault(lacks, []).append(run)
         self.lacks[name] = [f"For {' and '.join(names)} this needs {lacks}." for lacks, names in runs.items()]
 

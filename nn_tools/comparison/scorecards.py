@@ -163,7 +163,7 @@ def _judged(row: Row, comparable: bool) -> Row:
     else:
         return row
     words = metric.high if departure.value > 0 else metric.low
-    finding = f"{words}: {_lower(metric.label)} is {with_units(shown(row.run), metric.units)}, {standard}."
+    finding = f"{words}: the {_lower(metric.label)} is {with_units(shown(row.run), metric.units)}, {standard}."
     severity = abs(departure.value / (band[departure.value > 0] or 1))
     return replace(row, allowed=allowed, verdict=_verdict(departure, band, gross), finding=finding, severity=severity)
 

@@ -16,7 +16,8 @@ from nn_tools.comparison.series import TOLERANCE, Series
 
 SHORTEST = 60  # days; a shorter record cannot show how slowly its weather changes
 _BLOCKS = 18
-_FEWEST = 3  # blocks: the line takes two
+_FEWEST = 3
+_FEWEST_FOR_LINE = 5  # with fewer blocks, a drift counts as weather
 _FEWEST_INDEPENDENT = 4  # The interval is then over twice the scatter of the blocks themselves.
 
 
@@ -55,18 +56,19 @@ def _slope(series: Series) -> np.ndarray:
     return np.tensordot(time / (time @ time), series.values, 1)
 
 
-def _half_width(blocks: Series) -> np.ndarray:
+def _half_width(blocks: Series, about_line: bool = False) -> np.ndarray:
     """Of the mean, for each element of the values; NaN where it cannot be estimated."""
     n = len(blocks)
     if n < _FEWEST or blocks.days < SHORTEST - TOLERANCE:
         return np.full(blocks.values.shape[1:], np.nan)
-    line = np.multiply.outer(blocks.middle - blocks.middle.mean(), _slope(blocks))
-    weather = blocks.values - blocks.values.mean(axis=0) - line
+    weather, fitted = blocks.values - blocks.values.mean(axis=0), 1
+    if about_line or n >= _FEWEST_FOR_LINE:
+        weather, fitted = weather - np.multiply.outer(blocks.middle - blocks.middle.mean(), _slope(blocks)), 2
     squares = (weather**2).sum(axis=0)
     r = (weather[1:] * weather[:-1]).sum(axis=0) / (squares + np.finfo(float).tiny)
     r = np.clip(r + (2 + 5 * r) / n, 0, 1)  # a fitted line biases it low
     independent = np.maximum(n * (1 - r) / (1 + r), min(n, _FEWEST_INDEPENDENT))
-    return np.asarray(stdtrit(independent - 2, 0.975) * np.sqrt(squares / (n - 2) / independent))
+    return np.asarray(stdtrit(independent - fitted, 0.975) * np.sqrt(squares / (n - fitted) / independent))
 
 
 def mean_field(series: Series) -> tuple[np.ndarray, np.ndarray]:
@@ -90,4 +92,4 @@ def estimate(series: Series, statistic: Callable[[np.ndarray], float] = float, c
 def trend(series: Series) -> Estimate:
     """The least-squares slope, per day, of at least two records."""
     blocks = _blocks(series)
-    return Estimate.of(_slope(blocks), _half_width(blocks) / blocks.middle.std())
+    return Estimate.of(_slope(blocks), _half_width(blocks, about_line=True) / blocks.middle.std())

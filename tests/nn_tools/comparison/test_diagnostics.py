@@ -24,13 +24,13 @@ def red_noise(days, memory, *shape, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("days", "record", "memory", "least"), [(96, 1, 3, 0.91), (96, 1, 7, 0.9), (330, 1, 15, 0.9), (330, 30, 7, 0.92)]
+    ("days", "record", "memory", "least"), [(96, 1, 3, 0.91), (96, 1, 7, 0.9), (330, 1, 15, 0.9), (330, 30, 7, 0.92), (90, 30, 7, 0.92)]
 )
 def test_intervals_hold_the_true_mean_of_red_noise(days, record, memory, least):
     edges = np.arange(0.0, days + 1, record)
     mean, width = mean_field(Series.daily(red_noise(days, memory, 3000)).over(edges[:-1], edges[1:]))
     assert least < np.mean(np.abs(mean) < width) < 0.97
-    assert 0.9 < np.median(width) / (1.96 * mean.std()) < 1.7
+    assert 0.9 < np.median(width) / (1.96 * mean.std()) < 1.8
 
 
 def test_no_uncertainty_is_given_where_it_cannot_be_estimated():

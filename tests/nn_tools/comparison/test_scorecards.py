@@ -84,7 +84,7 @@ def test_the_three_faults_are_named(summaries):
     assert responses["cess_feedback"].reference.value == pytest.approx(made_up_climate.FEEDBACK, abs=0.25)
     assert responses["cess_feedback"].run is None
     page = str(templates().get_template("scorecard.html.j2").module.scorecard(card))
-    assert "<b>The stratosphere fills with water: </b>water above 80 hPa is " in page
+    assert "<b>The stratosphere fills with water: </b>the water above 80 hPa is " in page
     assert "needs FSNT and FLNT in the history" in page
 
 
