@@ -65,8 +65,8 @@ def namelist_of(case: Case) -> Namelist:
     }
 
 
-def update_manifest(case: Case) -> None:
-    """Record the case's inputs; or, if its run has begun, refuse unless they are still the recorded ones."""
+def require_unchanged(case: Case) -> tuple[dict[str, dict[str, Any]], Record | None]:
+    """Refuse a run that has begun unless its inputs are still the recorded ones. Returns them, and that record."""
     contents, recorded = _contents(case), _recorded(case)
     if recorded:
         defaults = {"settings": CaseSettings.model_construct().model_dump()}
@@ -76,6 +76,12 @@ def update_manifest(case: Case) -> None:
                 f"{case.folder}: {', '.join(sorted(changed))} changed after the run began. Undo that (manifest.json "
                 "has the earlier values), or start afresh with `hybridcam case clone`"
             )
+    return contents, recorded
+
+
+def update_manifest(case: Case) -> None:
+    """Record the case's inputs, which must be unchanged once its run has begun."""
+    contents, recorded = require_unchanged(case)
     if not (recorded and recorded["atm_in"]):
         manifest = recorded or {"hybridcam": version("hybridcam"), **contents}
         FORMAT.write(case.folder / "manifest.json", manifest | {"atm_in": namelist_of(case)}, indent=1)

@@ -101,7 +101,13 @@ def regrid(file: Path, grid: str, out: Path) -> None:
     "--steps",
     type=click.IntRange(0, 480),
     metavar="N",
-    help="A case: run it again to record N steps before the crash; 0 for none.  [default: 48]",
+    help="A crashed case: run it again to record N steps before the crash; 0 for none.  [default: 48]",
+)
+@click.option(
+    "--snapshots",
+    type=click.IntRange(0, 120),
+    metavar="N",
+    help="A case's drift: run it again to record N instants; 0 uses its history.  [default: 0]",
 )
 @click.option("--out", type=PATH, metavar="FILE", help="The page to make.  [default: diagnosis.html; none with --json]")
 @json_option
@@ -111,10 +117,11 @@ def diagnose(
     days: tuple[float, float] | None,
     latitudes: tuple[float, float] | None,
     steps: int | None,
+    snapshots: int | None,
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """The linear stability of a BUNDLE, or how a CASE crashed.
+    """The linear stability of a BUNDLE, or how a CASE crashed or drifts.
 
     Several bundles stand for their ensemble mean.
     """
@@ -126,13 +133,23 @@ def diagnose(
         if len(folders) > 1 or history or days or latitudes:
             raise click.UsageError("a case is diagnosed alone, without --history, --days or --latitudes")
         from case_scripts.case import Case
-        from case_scripts.replay import examine_crash
+        from case_scripts.replay import examine_crash, examine_drift
 
-        with ProgressBar("Running again") as progress:
-            result = examine_crash(Case.open(folders[0]), 48 if steps is None else steps, progress)
+        if steps is not None and snapshots is not None:
+            raise click.UsageError("give --steps for a crash or --snapshots for a drift, not both")
+        case = Case.open(folders[0])
+        crashed = case.settings.host == "builtin" and case.status().state == "crashed"
+        if steps is not None or (crashed and snapshots is None):
+            with ProgressBar("Running again") as progress:
+                result = examine_crash(case, 48 if steps is None else steps, progress)
+        else:
+            with ProgressBar("Running again" if snapshots else "Reading history") as progress:
+                result = examine_drift(case, snapshots or 0, progress)
     else:
-        if not history or steps is not None:
-            raise click.UsageError(f"{folders[0]} is not a case, and a bundle needs --history and takes no --steps")
+        if not history or steps is not None or snapshots is not None:
+            raise click.UsageError(
+                f"{folders[0]} is not a case, and a bundle needs --history and takes no --steps or --snapshots"
+            )
         from nn_tools.diagnosis.stability import TROPICS, analyse_stability
         from nn_tools.samples import Window
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
@@ -192,15 +193,17 @@ def hovmoller(runs: Sequence[Shown]) -> Figure | None:
     rows, width = -(-len(runs) // columns), min(WIDTH, 1.2 + 3.2 * columns)
     figure, axes = panels(rows, columns, 0.6 + 3.5 * rows, top=0.3, bottom=1.05, gaps=(0.6, 0.8), width=width)
     fields = [run.fields["hovmoller"] for run in runs]
+    colours = colormaps["YlGnBu"].with_extremes(under="#D55E00")
     longest = max(len(field.values) for field in fields)  # so that equal speeds have equal slopes
     norm = Normalize(0, max(1, np.percentile(np.concatenate([field.values.ravel() for field in fields]), 99)))
     for panel, run, field in zip(axes.flat, runs, fields, strict=False):
         assert field.intervals is not None
         days, lon = np.append(field.intervals[:, 0], field.intervals[-1, 1]), field.axes["lon"]
         edges = np.append(lon, lon[0] + 360) - 180 / lon.size
-        mesh = panel.pcolormesh(edges, days, field.values, cmap="YlGnBu", norm=norm, rasterized=True)
-        mesh.cmap.set_under("#D55E00")
-        panel.set(title=_short(run.name), xlabel="Longitude", xticks=[0, 90, 180, 270], ylim=(days[0] + longest, days[0]))
+        mesh = panel.pcolormesh(edges, days, field.values, cmap=colours, norm=norm, rasterized=True)
+        panel.set(
+            title=_short(run.name), xlabel="Longitude", xticks=[0, 90, 180, 270], ylim=(days[0] + longest, days[0])
+        )
         panel.set_ylabel("Model day" if panel in axes[:, 0] else "")
     for panel in axes.flat[len(runs) :]:
         panel.remove()

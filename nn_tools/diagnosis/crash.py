@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cam_mods.bundle import read_layout
-from cam_mods.layout import compute_features
-from hybridcam.errors import Refusal
-from nn_tools.diagnosis.members import Member
+from nn_tools.diagnosis.members import Inputs, first_to_leave, nominal_pressures
 from nn_tools.history import HistoryFile
 from nn_tools.history.fields import RECIPES
 from nn_tools.history.quantities import PROFILES
@@ -17,11 +14,10 @@ from nn_tools.offline.errors import plain
 from nn_tools.samples import Columns
 
 # The history field of each variable. A tape with these, at every step, records the approach to a crash.
-_INPUTS = {name: recipe.field for name, recipe in RECIPES["region"].items() if recipe.field.endswith("BSP")}
-_INPUTS |= {name: name for name in ("SOLIN", "COSZRS", "O3VMR")}
+INPUT_FIELDS = {name: recipe.field for name, recipe in RECIPES["region"].items() if recipe.field.endswith("BSP")}
+INPUT_FIELDS |= {name: name for name in ("SOLIN", "COSZRS", "O3VMR")}
 _TENDENCIES = {"DT": "NNDT", "DQ": "NNDQ"}
-LEAD_UP_FIELDS = (*_INPUTS.values(), *_TENDENCIES.values())
-_LISTED = 8
+LEAD_UP_FIELDS = (*INPUT_FIELDS.values(), *_TENDENCIES.values())
 
 
 def _frames(paths: Sequence[Path]) -> Iterator[tuple[int, Columns]]:
@@ -29,13 +25,14 @@ def _frames(paths: Sequence[Path]) -> Iterator[tuple[int, Columns]]:
     for path in paths:
         with HistoryFile(path) as file:
             shape = file.grid.hyam.size, file.grid.lat.size * file.grid.lon.size
-            for i, step in enumerate(np.ravel(file.dataset["nsteph"][:])):
+            for i, step in enumerate([] if file.steps is None else file.steps):
                 frame = {}
-                for name, field in (_INPUTS | _TENDENCIES).items():
+                for name, field in (INPUT_FIELDS | _TENDENCIES).items():
                     size = shape if field in PROFILES or name in _TENDENCIES else shape[1:]
                     # Where the dynamics blew up, the state that they left is all there is.
                     stored = next((key for key in (field, name) if key in file), None)
-                    frame[name] = file.dataset[stored][i].reshape(size) if stored else np.full(size, np.nan, "f4")
+                    values = file.read_unchecked(stored, slice(i, i + 1)) if stored else np.full(size, np.nan, "f4")
+                    frame[name] = values.reshape(size)
                 yield int(step), frame
 
 
@@ -49,14 +46,12 @@ class Crash:
         self, name: str, place: dict[str, Any], bundles: Sequence[Path], snapshot: Path, lead_up: Sequence[Path] = ()
     ) -> None:
         self.name, self.place = name, place
-        self.members = [Member(path, layout) for path in bundles if (layout := read_layout(path))]
-        if not self.members:
-            raise Refusal(f"{name} has no network to diagnose")
-        tags = [f"#{i + 1}" * (len(bundles) > 1) for i in range(len(bundles))]
-        self.labels = [x + tag for m, tag in zip(self.members, tags, strict=True) for x in m.layout.input_labels()]
+        self.inputs = Inputs(name, bundles)
+        self.members, self.labels = self.inputs.members, self.inputs.labels
         with HistoryFile(snapshot) as file:
             self.grid = grid = file.grid
-            self.field = file.dataset[place["variable"]][0]  # ([level,] lat, lon), as the check found it
+            self.field = file.read_unchecked(place["variable"])[0]  # ([level,] lat, lon), as the check found it
+        self.pressures = nominal_pressures(grid.levels)
         row, position = np.abs(grid.lat - place["lat"]).argmin(), np.abs(grid.lon - place["lon"]).argmin()
         self._column = row * grid.lon.size + position
 
@@ -70,12 +65,11 @@ class Crash:
         self.steps = self.series["step"]
 
     def _reduce(self, frame: Columns) -> dict[str, Any]:
-        features = [compute_features(member.layout, frame) for member in self.members]
-        excess = np.hstack([member.excess(x) for member, x in zip(self.members, features, strict=True)])
+        features, excess = self.inputs.examine(frame)
         outside = np.abs(excess) > 0
         return {
             **{name: frame[name][:, self._column].copy() for name in ("T", "Q", "DT", "DQ")},
-            "inputs": np.hstack([x[self._column] for x in features]),
+            "inputs": features[self._column].copy(),
             "excess": excess[self._column].copy(),
             "share_of_columns": np.where(np.isnan(excess).all(axis=0), np.nan, outside.mean(axis=0)),
             "share_of_inputs": outside.mean(axis=1).reshape(self.grid.lat.size, -1),
@@ -84,7 +78,6 @@ class Crash:
 
     def departures(self) -> list[dict[str, Any]]:
         """The inputs that were last seen out of range in the crash column: the earliest first, then the farthest."""
-        lowest, highest = (np.hstack([getattr(m, side) for m in self.members]) for side in ("lowest", "highest"))
         found = []
         for i, label in enumerate(self.labels):
             known = ~np.isnan(self.series["excess"][:, i])
@@ -95,11 +88,12 @@ class Crash:
                     "excess_then": excess[first],
                     "excess": excess[-1],
                     "value": self.series["inputs"][known, i][-1],
-                    "lowest": lowest[i],
-                    "highest": highest[i],
+                    "lowest": self.inputs.lowest[i],
+                    "highest": self.inputs.highest[i],
                     "share_of_columns": self.series["share_of_columns"][known, i][-1],
                 }
-                entry = {"input": label, "since_step": int(steps[first]), "from_the_start": bool(first == 0)}
+                entry = {"input": label, "pressure": self.inputs.pressures[i]}
+                entry |= {"since_step": int(steps[first]), "from_the_start": bool(first == 0)}
                 order = steps[first], -abs(excess[first])
                 found.append((order, entry | {key: plain(value) for key, value in figures.items()}))
         return [entry for _, entry in sorted(found, key=lambda pair: pair[0])]
@@ -118,16 +112,16 @@ class Crash:
     def summary(self) -> list[str]:
         place, departures = self.place, self.departures()
         value = "was not finite" if place["value"] is None else f"reached {place['value']:.4g}"
-        level = f", level {place['level']}" if place["level"] else ""
+        level = f", level {place['level']} ({self.pressures[place['level'] - 1]:.0f} hPa)" if place["level"] else ""
         lines = [
             f"Step {place['step']}: {place['variable']} {value} at latitude {place['lat']:g}, "
             f"longitude {place['lon']:g}{level}",
             f"Inputs outside their training range in that column: {len(departures)} of {len(self.labels)}",
         ]
-        if departures:
-            first = departures[0]
-            names = [entry["input"] for entry in departures if entry["since_step"] == first["since_step"]]
-            more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
-            when = "Already outside at" if first["from_the_start"] else "The first to leave, in"
-            lines.append(f"{when} step {first['since_step']}: {', '.join(names[:_LISTED])}{more}")
-        return lines
+        times, already = {}, []
+        for label, excess in zip(self.labels, self.series["excess"].T, strict=True):
+            known, outside = ~np.isnan(excess), np.abs(excess) > 0
+            if outside.any():
+                times[label] = self.steps[outside.argmax()]
+                already += [label] * bool(outside[known][0])
+        return lines + first_to_leave(times, already, "in step {}")

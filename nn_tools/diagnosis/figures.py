@@ -9,16 +9,14 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from hybridcam.constants import SECONDS_PER_DAY
 from nn_tools.diagnosis.crash import Crash
 from nn_tools.diagnosis.stability import PROPAGATING, Stability, phase_speed
 from nn_tools.diagnosis.waves import Modes
+from nn_tools.report.axes import PLAIN, pressure_axis
 from nn_tools.report.drawing import GREY, lettered, panels, say_empty
-
-_PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
-_LEVEL = "Level (1 is the top)"
 
 
 def _signed(values: np.ndarray, decades: int) -> Normalize:
@@ -27,37 +25,35 @@ def _signed(values: np.ndarray, decades: int) -> Normalize:
     return SymLogNorm(top / 10**decades, vmin=-top, vmax=top, linscale=0.5)
 
 
-def _edges(centres: np.ndarray) -> np.ndarray:
-    widths = np.gradient(centres) if centres.size > 1 else np.ones(1)
-    return np.append(centres[0] - widths[0] / 2, centres + widths / 2)
+def cell_edges(centres: np.ndarray) -> np.ndarray:
+    first, last = np.diff(centres)[[0, -1]] if centres.size > 1 else (1, 1)
+    return np.concatenate([centres[:1] - first / 2, (centres[1:] + centres[:-1]) / 2, centres[-1:] + last / 2])
 
 
 def _shade(panel: Axes, x: Any, y: Any, values: np.ndarray, label: str, top: float = 0, decades: int = 3) -> None:
-    """Cells centred on nearly even x and y: signed values, or shares up to `top`. Grey is unknown or not finite."""
+    """Cells around x and y: signed values, or shares up to `top`. Grey is unknown or not finite."""
     colours = colormaps["YlOrRd"].with_extremes(under="white") if top else colormaps["RdBu_r"]
     colours, norm = colours.with_extremes(bad="#bbbbbb"), Normalize(1e-6, top) if top else _signed(values, decades)
     mesh = panel.pcolormesh(
-        _edges(x), _edges(y), np.ma.masked_invalid(values), cmap=colours, norm=norm, rasterized=True
+        cell_edges(x), cell_edges(y), np.ma.masked_invalid(values), cmap=colours, norm=norm, rasterized=True
     )
-    bar = panel.figure.colorbar(mesh, ax=panel, label=label, format=_PLAIN, pad=0.03)
+    bar = panel.figure.colorbar(mesh, ax=panel, label=label, format=PLAIN, pad=0.03)
     bar.ax.yaxis.set_minor_locator(NullLocator())
-
-
-def _levels(count: int) -> np.ndarray:
-    return np.arange(1, count + 1)
 
 
 def response(result: Stability) -> Figure:
     figure, axes = panels(2, 2, 6.6, top=0.35, right=0.45)
-    n, humidity = result.state.pressure.size, result.state.humidity
+    n, humidity, pressures = result.state.pressure.size, result.state.humidity, result.state.pressure / 100
     # Humidity in per cent of each level's mean shows the stratosphere as well as the boundary layer.
     units = np.append(np.ones(n), np.maximum(humidity, 1e-8) / 100)
     blocks = (SECONDS_PER_DAY * result.response * units / units[:, None]).reshape(2, n, 2, n)
     for (panel, letter), (row, column) in zip(lettered(axes), np.ndindex(2, 2), strict=True):
         label = f"{('K', '%')[row]}/day per {('K', '%')[column]}"
-        _shade(panel, _levels(n), _levels(n), blocks[row, :, column], label)
+        _shade(panel, pressures, pressures, blocks[row, :, column], label)
         title = f"{letter} {('Heating', 'Moistening')[row]} from {('temperature', 'humidity')[column]}"
-        panel.set(title=title, xlabel="Level that is perturbed", ylabel="Level that responds", ylim=(n + 0.5, 0.5))
+        panel.set_title(title)
+        pressure_axis(panel, pressures, "x", "Pressure that is perturbed (hPa)")
+        pressure_axis(panel, pressures, label="Pressure that responds (hPa)")
     return figure
 
 
@@ -74,7 +70,7 @@ def growth(result: Stability) -> Figure:
     )
     speed, rate, length = points[:, (points[1] > -10) & (points[0] < 300)]
     dots = spectrum.scatter(speed, rate, 7, length, norm=LogNorm(lengths[0], lengths[-1]), lw=0, rasterized=True)
-    figure.colorbar(dots, ax=spectrum, label="Wavelength (km)", format=_PLAIN, pad=0.03)
+    figure.colorbar(dots, ax=spectrum, label="Wavelength (km)", format=PLAIN, pad=0.03)
     spectrum.set_xscale("symlog", linthresh=PROPAGATING)
     spectrum.set(title="(a) Every mode", xlabel="Phase speed (m/s)", xlim=(-0.4, 300), xticks=[0, 5, 20, 50, 200])
     spectrum.axvline(PROPAGATING, color=GREY, linestyle=":", linewidth=1)
@@ -86,11 +82,11 @@ def growth(result: Stability) -> Figure:
     )
     by_length.set(title="(b) The fastest-growing mode", xlabel="Wavelength (km)", xscale="log")
     by_length.legend()
-    spectrum.yaxis.set_major_formatter(_PLAIN)
+    spectrum.yaxis.set_major_formatter(PLAIN)
     for panel in axes[0]:
         panel.axhline(0, color="black", linewidth=0.6)
         panel.set_ylabel("Growth rate (1/day)")
-        panel.xaxis.set_major_formatter(_PLAIN)
+        panel.xaxis.set_major_formatter(PLAIN)
     return figure
 
 
@@ -99,7 +95,7 @@ def mode_shapes(result: Stability) -> Figure:
     shown: dict[str, tuple[Modes, int] | None] = {"Column alone": (result.column, 0)}
     for title, least in ("Any wave", 0), (f"Faster than {PROPAGATING:g} m/s", PROPAGATING):
         shown[title] = (result.waves[found[0]], found[1]) if (found := result.fastest_wave(least)) else None
-    levels = _levels(result.state.pressure.size)
+    pressures = result.state.pressure / 100
     for (panel, letter), (title, mode) in zip(lettered(axes), shown.items(), strict=True):
         if mode is None:
             say_empty(panel, "no such mode")
@@ -107,9 +103,9 @@ def mode_shapes(result: Stability) -> Figure:
         modes, i = mode
         sizes = np.abs([modes.temperature[i], 10 * modes.humidity[i] / np.maximum(result.state.humidity, 1e-8)])
         for size, label in zip(sizes / (sizes.max() or 1), ("temperature, K", "humidity, 10 %"), strict=True):
-            panel.plot(size, levels, marker="o", markersize=2.5, label=label)
+            panel.plot(size, pressures, marker="o", markersize=2.5, label=label)
         panel.set(title=f"{letter} {title}: {SECONDS_PER_DAY * modes.growth[i]:.2f}/day", xlabel="Relative amplitude")
-    axes[0, 0].set(ylabel=_LEVEL, ylim=(levels[-1] + 0.5, 0.5))
+    pressure_axis(axes[0, 0], pressures)
     axes[0, 0].legend()
     return figure
 
@@ -125,12 +121,14 @@ def crash_place(crash: Crash) -> Figure:
     anomaly = crash.field - np.median(np.nan_to_num(crash.field), axis=-1, keepdims=True)
     label = f"{place['variable']} less its zonal median"
     _shade(axes[0, 0], grid.lon, grid.lat, anomaly[level - 1] if level else anomaly, label, decades=1)
-    axes[0, 0].set_title(f"(a) {place['variable']} in step {place['step']}" + f", level {level}" * bool(level))
+    height = f", at {crash.pressures[level - 1]:.0f} hPa" if level else ""
+    axes[0, 0].set_title(f"(a) {place['variable']} in step {place['step']}{height}")
     if level:
         row = np.abs(grid.lat - place["lat"]).argmin()
-        _shade(axes[0, 1], grid.lon, _levels(len(anomaly)), anomaly[:, row], label, decades=1)
-        axes[0, 1].set(xlabel="Longitude", ylabel=_LEVEL, ylim=(len(anomaly) + 0.5, 0.5))
-        _mark(axes[0, 1], place["lon"], level)
+        _shade(axes[0, 1], grid.lon, crash.pressures, anomaly[:, row], label, decades=1)
+        axes[0, 1].set_xlabel("Longitude")
+        pressure_axis(axes[0, 1], crash.pressures)
+        _mark(axes[0, 1], place["lon"], crash.pressures[level - 1])
     else:
         say_empty(axes[0, 1], "a surface field")
     axes[0, 1].set_title(f"(b) The same along latitude {place['lat']:g}")
@@ -159,8 +157,9 @@ def crash_approach(crash: Crash) -> Figure:
         ("Its largest heating or cooling anywhere", "K/day", SECONDS_PER_DAY * series["largest_heating"]),
     ]
     for (panel, letter), (title, units, values) in zip(lettered(axes), shown, strict=True):
-        _shade(panel, crash.steps, _levels(values.shape[1]), values.T, units)
-        panel.set(title=f"{letter} {title}", ylabel=_LEVEL, ylim=(values.shape[1] + 0.5, 0.5))
+        _shade(panel, crash.steps, crash.pressures, values.T, units)
+        panel.set_title(f"{letter} {title}")
+        pressure_axis(panel, crash.pressures)
         _step_axis(panel)
     return figure
 

@@ -1,4 +1,4 @@
-"""`hybridcam diagnose`, on a network that is made to blow up in a known way."""
+"""`hybridcam diagnose`, on networks that are made to blow up or drift in a known way."""
 
 import json
 import shutil
@@ -17,6 +17,7 @@ from case_scripts.cases.creation import create
 from case_scripts.commands.analysis import diagnose
 from hybridcam.errors import Refusal
 from hybridcam.levels import CAM_LEVELS
+from nn_tools.diagnosis.members import first_to_leave
 from tools.made_up_history import write_history
 
 HEATING = 25 / 1800
@@ -46,6 +47,8 @@ def case(bundle):
         bundle.with_name("case"), values, "fincl2 = 'T'\nnhtfrq(2) = 2\nhist_lon_stride = 2\n", networks=[bundle]
     )
     with pytest.raises(Refusal, match="has not crashed"):
+        call(case.folder, "--json", "--steps", 3)
+    with pytest.raises(Refusal, match="has not taken a step"):
         call(case.folder, "--json")
     assert runner.run(case).state == "crashed"
     return case
@@ -66,8 +69,71 @@ def test_the_steps_before_a_crash(case, tmp_path):
     assert (warmth["input"], warmth["from_the_start"]) == ("T[3]", False)
     assert warmth["since_step"] == found["steps"][np.argmax(temperature > 300)]
     assert warmth["excess"] == approx((temperature[-1] - 300) / 10)
+    assert warmth["pressure"] == approx(14.36, abs=0.01)
     page = (tmp_path / "page.html").read_text()
     assert (page.count("<img"), page.count("<th>T[3]</th>")) == (3, 1)
+    assert "Already outside when first seen" in page
+    assert "first to leave" not in page
+
+
+@pytest.mark.parametrize(
+    ("times", "already", "line"),
+    [
+        ({"T": 5, "Q": 3}, [], "The first to leave its range, in step 3: Q"),
+        ({"T": 3, "Q": 3, "V": 4}, [], "Left their ranges together, before any other, in step 3: T, Q"),
+        ({"T": 2, "DT_PREV": 2}, ["DT_PREV"], "Already outside when first seen, in step 2: DT_PREV"),
+    ],
+)
+def test_only_the_first_is_called_the_first(times, already, line):
+    assert first_to_leave(times, already, "in step {}") == [line]
+
+
+@pytest.fixture(scope="module")
+def drifting(bundle):
+    """Level 10 warms by 24 K a day. It was "trained" up to 235 K, and level 30 up to 400 K."""
+    path = bundle.with_name("warmer")
+    layout = parse_layout("T:10 T:30 DT_PREV:10", "DT:10", CAM_LEVELS)
+    layers = [Dense(np.zeros((3, 1), "f4"), np.float32([0.5 / 1800]))]
+    limits = np.array([100, 100, -1e-3]), np.array([235, 400, 1e-3])
+    write_bundle(path, Bundle(layers, np.zeros(3), np.array([10, 10, 1e-3]), np.ones(1), layout, limits))
+    values = {"host": "builtin", "climate": "control", "physics": "nn", "grid": "16x32", "steps": 96}
+    case = create(bundle.with_name("drifting"), values, "fincl2 = 'NNTBSP:I'\nnhtfrq = -24, 8\n", networks=[path])
+    assert runner.run(case).state == "completed"
+    return case
+
+
+def test_a_drift_is_seen_in_the_means_of_the_history(drifting, tmp_path):
+    found = json.loads(call(drifting.folder, "--json", "--out", tmp_path / "page.html"))
+    assert (found["records"], found["days"], found["variables_not_recorded"]) == ("means", [1, 2], ["DT_PREV"])
+    [entry] = found["inputs_out_of_range"]
+    assert (entry["input"], entry["side"]) == ("T[10]", "above")
+    assert found["share_of_globe"]["T[30]"] == [0, 0]
+    assert found["recorded_share_out_of_range"] > 0
+    page = (tmp_path / "page.html").read_text()
+    assert ("T[10] at 122 hPa is too high" in page, "first to leave" in page) == (True, False)
+
+
+def test_snapshots_say_where_and_since_when(drifting, tmp_path):
+    before = {path: path.stat().st_mtime_ns for path in drifting.folder.rglob("*")}
+    found = json.loads(call(drifting.folder, "--snapshots", 12, "--json", "--out", tmp_path / "page.html"))
+    assert before == {path: path.stat().st_mtime_ns for path in drifting.folder.rglob("*")}
+    with netCDF4.Dataset(drifting.history(1)[0]) as file:  # the same instants, from the run itself
+        level, days, area, lat = file["NNTBSP"][:, 9], file["time"][:], file["gw"][:] / 2, file["lat"][:]
+    by_latitude = (np.asarray(level) > 235).mean(axis=2)
+    assert found["share_of_globe"]["T[10]"] == approx(by_latitude @ np.asarray(area))
+    [entry] = found["inputs_out_of_range"]
+    assert 0 < entry["since_day"] == approx(days[np.argmax(by_latitude @ np.asarray(area) > 0.01)])
+    assert by_latitude[-1, np.abs(lat - entry["latitude"]).argmin()] == by_latitude[-1].max()
+    assert entry["value"] == approx(level[-1].max())
+    assert found["share_of_globe"]["DT_PREV[10]"] == [0] * 12
+    assert "The first to leave its range, by day" in (tmp_path / "page.html").read_text()
+
+
+def test_a_drift_is_not_judged_by_a_changed_network(drifting, tmp_path):
+    copy = shutil.copytree(drifting.folder, tmp_path / "drifting")
+    (copy / "inputs" / "network" / "inp_max.txt").write_text("500\n500\n1\n")
+    with pytest.raises(Refusal, match="changed after the run began"):
+        call(copy, "--json")
 
 
 def test_a_blow_up_in_the_dynamics_leaves_only_the_state(case, tmp_path):

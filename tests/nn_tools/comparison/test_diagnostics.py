@@ -24,7 +24,8 @@ def red_noise(days, memory, *shape, seed=0):
 
 
 @pytest.mark.parametrize(
-    ("days", "record", "memory", "least"), [(96, 1, 3, 0.91), (96, 1, 7, 0.9), (330, 1, 15, 0.9), (330, 30, 7, 0.92), (90, 30, 7, 0.92)]
+    ("days", "record", "memory", "least"),
+    [(96, 1, 3, 0.91), (96, 1, 7, 0.9), (330, 1, 15, 0.9), (330, 30, 7, 0.92), (90, 30, 7, 0.92)],
 )
 def test_intervals_hold_the_true_mean_of_red_noise(days, record, memory, least):
     edges = np.arange(0.0, days + 1, record)
