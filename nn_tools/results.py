@@ -27,7 +27,6 @@ class CoupledScore:
     limited_share: float | None = None  # of all cells and steps, those in which the water limit acted
     water_added: float | None = None  # by that limit, kg/m2/s
     out_of_range_share: float | None = None  # of the network's inputs
-    within_bounds: bool | None = None
     days_recorded: float = 0.0
     windows: int = 0
     window: str = "none"  # these three say in words how the figures were made

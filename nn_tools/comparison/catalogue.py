@@ -20,6 +20,7 @@ class Metric:
     limit: float | None = None  # of its size, where no reference has this number
     cycle: float | None = None  # after which its values repeat
     headline: bool = False  # always on the short scorecard
+    slow: bool = False  # it remembers its weather for years, so no run can tell its sampling uncertainty
     by_grid: bool = False  # not comparable between grids
     response: str = ""  # what it is called in a sentence, if its response to a change of climate is judged
 
@@ -34,7 +35,9 @@ def _flux(key: str, label: str, tolerance: float | None = None, name: str = "", 
 
 
 def _drift(key: str, label: str, units: str, tolerance: float, low: str, high: str, **more: Any) -> Metric:
-    return Metric(key, f"Drift of {label}", f"{units} in 30 days", tolerance, None, low, high, limit=tolerance, **more)
+    return Metric(
+        key, f"Drift of {label}", f"{units} in 30 days", tolerance, low=low, high=high, limit=tolerance, **more
+    )
 
 
 # fmt: off
@@ -64,8 +67,8 @@ GROUPS = {
         _temperature("temperature_stratosphere", "Temperature above 80 hPa", "The stratosphere", 2, 10),
         Metric("water", "Precipitable water", "kg/m²", 1.07, 1.35, "The air is too dry", "The air is too moist",
                ratio=True, headline=True, response="Precipitable water"),
-        Metric("water_stratosphere", "Water above 80 hPa", "mg/kg", 2, 5, "The stratosphere is too dry",
-               "The stratosphere fills with water", ratio=True, limit=20, headline=True),
+        Metric("water_stratosphere", "Water above 80 hPa", "mg/kg", 2, 3, "The stratosphere is too dry",
+               "The stratosphere fills with water", ratio=True, limit=20, headline=True, slow=True),
     ],
     "Drift": [
         _drift("temperature_drift", "temperature below 200 hPa", "K", 0.5, "The troposphere drifts colder",
@@ -74,7 +77,7 @@ GROUPS = {
                "The stratosphere drifts warmer"),
         _drift("water_drift", "precipitable water", "kg/m²", 1, "The air drifts drier", "The air drifts moister"),
         _drift("water_stratosphere_drift", "water above 80 hPa", "mg/kg", 2, "The stratosphere drifts drier",
-               "The stratosphere drifts moister"),
+               "The stratosphere drifts moister", gross=4, slow=True),
     ],
     "Rain": [
         Metric("rain", "Global-mean rain", "mm/day", 1.03, 1.3, "It rains too little", "It rains too much",

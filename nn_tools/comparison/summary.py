@@ -23,13 +23,13 @@ _YEAR, _SAME_SEASON = 365, 16  # days
 
 def summarize(run: Run) -> Summary:
     numbers, needs = {}, {}
-    for key in METRICS:
+    for key, metric in METRICS.items():
         try:
             with np.errstate(all="ignore"):
                 found = MEASURES[key](run)
             if not math.isfinite(found.value):
                 raise Lacking("a field that is not zero")
-            numbers[key] = asdict(found)
+            numbers[key] = asdict(Estimate(found.value) if metric.slow else found)
         except Lacking as lack:
             needs[key] = str(lack)
     for key in "negative_mean_rain", *(metric.key for metric in GROUPS["The coupler"]):  # no run misses these

@@ -60,6 +60,8 @@ def test_a_summary_holds_the_numbers_of_the_made_up_climate(summaries):
     for key, (value, within) in known.items():
         assert found["numbers"][key]["value"] == pytest.approx(value, abs=within), key
     assert len(json.dumps(found)) < 6000
+    unknown = [key for key, number in found["numbers"].items() if number["uncertainty"] is None]
+    assert unknown == ["water_stratosphere", "water_stratosphere_drift"]
 
 
 def test_a_hybrid_names_what_it_lacks(summaries):
