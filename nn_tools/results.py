@@ -7,9 +7,18 @@ from typing import Any
 
 from hybridcam.configurations import LINEAR, PAPER_CONFIGURATIONS
 from hybridcam.constants import CLIMATES
-from hybridcam.formats import Format
+from hybridcam.formats import Format, Record
 
-SCORE_FORMAT = Format("score")
+
+def _without_false_floors(score: Record) -> Record:
+    """Format 1 also held floors from parts of a reference, which a perfect network would not score."""
+    if score.get("floor_method", "none").startswith(("none", "the reference against itself")):
+        return score
+    floors = dict.fromkeys(key for key in score if key.startswith("floor_"))
+    return score | floors | {"floor_method": "none, as the one that was stored did not measure a perfect network"}
+
+
+SCORE_FORMAT = Format("score", (_without_false_floors,))
 
 
 @dataclass(frozen=True)

@@ -144,17 +144,16 @@ class History:
             )
         raise Refusal(f"{self.name}: no records after step 0")
 
-    def mark(self, case: str, step: int) -> str | None:
-        """A digest of a step's temperatures at longitude 0, by which to know the run again under any name."""
-        if step not in self._cases[case] or abs(self.grid.lon[0]) > DEGREES:
-            return None
-        if (case, step) not in self._marks:
-            name = self._recipes["T"].field
-            file, position = self._series(case, name)[step]
-            with file.reopened() as opened:
-                values = opened.read_unchecked(name, slice(position, position + 1), slice(1))
-            self._marks[case, step] = hashlib.sha256(values.astype("<f4").tobytes()).hexdigest()[:8]
-        return self._marks[case, step]
+    def marks(self, case: str, steps: Iterable[int]) -> dict[int, str]:
+        """Digests of the temperatures at longitude 0 in those steps that it has, which identify a run under any name."""
+        held = sorted(step for step in steps if step in self._cases[case] and abs(self.grid.lon[0]) <= DEGREES)
+        name = self._recipes["T"].field
+        if unread := [step for step in held if (case, step) not in self._marks]:
+            for part, spans in blocks({name: self._series(case, name)}, unread, 1):
+                file, span = spans[name]
+                values = file.read_unchecked(name, span, slice(1)).astype("<f4")
+                self._marks[case, unread[part.start]] = hashlib.sha256(values.tobytes()).hexdigest()[:8]
+        return {step: self._marks[case, step] for step in held}
 
     def _previous(self, record: Record) -> Record | None:
         return self._cases[record.case].get(record.step - 1)
@@ -196,7 +195,9 @@ class History:
                 }
                 for name, (file, span) in spans.items():
                     if (file.path, name) in unchecked and of_case[part][-1].has_physics:
-                        require_precision(file, name, file.read(name, slice(span.stop - 1, span.stop)))
+                        last = slice(span.stop - 1, span.stop)
+                        is_whole = self.longitudes == self.grid.lon.size
+                        require_precision(file, name, fields[name][-1] if is_whole else file.read(name, last))
                         unchecked.remove((file.path, name))
                 made = {recipe: _make(recipe, fields) for recipe in recipes}
                 for i, record in enumerate(of_case[part]):

@@ -14,6 +14,7 @@ from nn_tools.coupled.floors import Floor, complete_months, shifted_floor, stret
 from nn_tools.coupled.mean_states import ERRORS, Climate, errors, read_climate
 from nn_tools.history import HistoryGrid, Period, Run, Tape, forcing_differences
 from nn_tools.history.quantities import STATE_NAMES
+from nn_tools.history.run import scored_run
 from nn_tools.history.times import TOLERANCE
 from nn_tools.results import CoupledScore
 
@@ -60,7 +61,7 @@ def score_run(
 def _scored(
     ours: Run, run: Path, reference: Path, spinup_days: float, twin: Path | None, any_forcing: bool
 ) -> CoupledScore:
-    theirs = Run(reference)
+    theirs = scored_run(reference)
     run_tape, reference_tape = ours.state_tape(), _required_tape(theirs, f"the reference {reference}")
     if run_tape is None:
         return CoupledScore(notes=["No history file (*.nc) of the run holds a record."])
@@ -78,14 +79,13 @@ def _scored(
     comparison = _Comparison(truth, settled, [[month] for month in months] or [hybrid.stretches()])
     found = comparison.errors(hybrid)
     notes += [*ours.notes, *theirs.notes, *_method_notes(run_tape, reference_tape, columns, hybrid, comparison)]
-    floor = _twin_floor(Run(twin), theirs, columns, comparison) if twin else None
+    floor = _twin_floor(scored_run(twin), theirs, columns, comparison) if twin else None
     if twin and not floor:
         notes.append("The twin does not cover the run's windows.")
     floor = floor or _floor_of_reference(theirs, hybrid, comparison, bool(months))
 
     (start, end), held = hybrid.period, truth.overlap(settled).sum()
     figures: dict[str, Any] = dict(zip(ERRORS, found.mean(axis=0).tolist(), strict=True))
-    figures |= coupler_means(ours, end)
     figures |= {f"floor_{name}": error for name, error in zip(ERRORS, floor.errors, strict=False)}
     figures |= coupler_means(ours, end)
     return CoupledScore(
@@ -203,7 +203,7 @@ class ZonalMean:
 
 def zonal_mean(folder: Path, *, period: Period | None = None, spinup_days: float = 0) -> ZonalMean:
     """A run's zonal mean over `period` if it covers that, and otherwise over all that follows its spin-up."""
-    tape = _required_tape(Run(folder), str(folder))
+    tape = _required_tape(scored_run(folder), str(folder))
     require_global(tape)
     climate = read_climate(tape, Columns(tuple(tape.grid.lon), sampled=False))
     if not (period and climate.covers(period)):

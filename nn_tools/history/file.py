@@ -46,7 +46,7 @@ class HistoryFile:
         self.close()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._names
+        return name in self._dimensions
 
     def close(self) -> None:
         if self.dataset is not None:
@@ -62,7 +62,7 @@ class HistoryFile:
         dataset, path = self.dataset, self.path
         netcdf.require_whole(dataset, path)
         self.attributes: dict[str, Any] = dataset.__dict__
-        self._names = set(dataset.variables)
+        self._dimensions: dict[str, tuple[str, ...]] = dict.fromkeys(dataset.variables, ())
         self.stated_case = netcdf.text(dataset, "case") or None
         self.case = self.stated_case or path.name.split(".")[0]
         self.solin_timing = netcdf.text(dataset, "solin_timing") or "lagged"
@@ -70,7 +70,7 @@ class HistoryFile:
 
         time = time_variable(dataset)
         along = time.dimensions[0] if time is not None and time.ndim else "time"
-        for name in {"P0", "mdt"} & self._names:
+        for name in {"P0", "mdt"} & self._dimensions.keys():
             if stacked := set(dataset[name].dimensions) - {along}:
                 raise Refusal(
                     f"{path} stacks files along a new dimension, {min(stacked)}; join them along time instead"
@@ -90,7 +90,10 @@ class HistoryFile:
             self.steps = np.rint(np.ravel(netcdf.load(dataset["nsteph"]))[times.positions]).astype(np.int64)
         if "mdt" in self and self.days.size:
             self.step_seconds = float(static(dataset["mdt"], along))
-        self.fields = describe_fields(dataset, {name: self.dimensions(name) for name in dataset.variables}, times)
+        roles = {axis.dimension: role for role, axis in self.axes.items()}
+        for name, variable in dataset.variables.items():
+            self._dimensions[name] = tuple(roles.get(dimension, dimension) for dimension in variable.dimensions)
+        self.fields = describe_fields(dataset, self._dimensions, times)
         self.forcing = stated_forcing(self.attributes) or self._shown_forcing()
 
     def _shown_forcing(self) -> Forcing:
@@ -114,9 +117,8 @@ class HistoryFile:
         return is_instant and all(n in self.fields and self.fields[n].statistic != "mean" for n in ("T", "Q", "PS"))
 
     def dimensions(self, name: str) -> tuple[str, ...]:
-        """Of any variable of the open file, in stored order and by their canonical names."""
-        canonical = {axis.dimension: role for role, axis in self.axes.items()}
-        return tuple(canonical.get(dimension, dimension) for dimension in self.dataset[name].dimensions)
+        """Of any variable, in stored order and by their canonical names."""
+        return self._dimensions[name]
 
     def field(self, name: str) -> Field:
         if name not in self:

@@ -27,13 +27,16 @@ def describe(path: Path) -> HistoryFile:
         return file
 
 
-def scan(folder: Path) -> list[HistoryFile]:
+def scan(folder: Path, label: str | None = None) -> list[HistoryFile]:
     """The history in a folder and in its run/, described and closed.
 
     Beside files with CAM's names, others count only if they are sound and of the same case: they may be anything.
+    A `label` spares the opening of files that are named as those of other tapes.
     """
-    found = {path.resolve(): path for inner in (folder / "run", folder) for path in sorted(inner.glob("[!.]*"))}
-    paths = [path for path in found.values() if path.suffix.lower() in _SUFFIXES and not path.is_dir()]
+    found = [path for inner in (folder / "run", folder) for path in sorted(inner.glob("[!.]*"))]
+    paths = list({it.resolve(): it for it in found if it.suffix.lower() in _SUFFIXES and not it.is_dir()}.values())
+    if label in map(tape_label, paths):
+        paths = [path for path in paths if tape_label(path) in (label, None)]
     named = [file for path in paths if tape_label(path) and (file := _examine(path, strict=True))]
     others = [file for path in paths if not tape_label(path) and (file := _examine(path, strict=not named))]
     cases = {None, *(file.stated_case for file in named)}
@@ -89,7 +92,9 @@ def history_paths(paths: Iterable[Path], tape: str = "h1") -> list[Path]:
 
 
 def _training_tape(folder: Path, tape: str) -> list[HistoryFile]:
-    every = scan(folder)
+    every = scan(folder, tape)
+    if not any(map(is_training_file, every)):
+        every = scan(folder)
     files = [file for file in every if any(not file.is_averaged(n) for n in TRAINING_FIELDS if n in file.fields)]
     labels = sorted({label for file in files if is_training_file(file) and (label := tape_label(file.path))})
     chosen = tape if tape in labels or tape != "h1" or not labels else labels[0]

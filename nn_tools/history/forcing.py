@@ -44,7 +44,7 @@ def sea_forcing(grid: HistoryGrid, sea_surface: np.ndarray) -> Forcing:
 
 def namelist_forcing(history: Path, case: str | None) -> Forcing:
     """From the atm_in beside a file, if it is that case's. SPCAM3 writes no forcing into its history."""
-    for folder in (history.parent, history.resolve().parent):
+    for folder in (history.parent, *([history.resolve().parent] if history.is_symlink() else [])):
         if (path := folder / "atm_in").is_file():
             keys = _namelist(path, path.stat().st_mtime_ns)
             if keys and case in (None, keys.get("caseid")):

@@ -8,7 +8,7 @@ import numpy as np
 from hybridcam.climates import Forcing
 from hybridcam.errors import Refusal
 from nn_tools.history.file import HistoryFile
-from nn_tools.history.folders import describe, each_once, forcing_of, scan, split_into_runs
+from nn_tools.history.folders import describe, each_once, forcing_of, scan, split_into_runs, tape_label
 from nn_tools.history.quantities import STATE_NAMES
 from nn_tools.history.series import Series, merge
 from nn_tools.history.tape import Tape
@@ -22,12 +22,15 @@ _MONTH = 28.0  # days; intervals from this to 31 are alike
 class Run:
     """The history that one run has written so far. It may have none yet."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, label: str | None = None) -> None:
+        """With a `label`, such as "h0", files that are named as those of other tapes need not be opened."""
         paths = each_once([Path(source)] if isinstance(source, Path | str) else source)
         self.name = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
         if missing := next((path for path in paths if not path.exists()), None):
             raise Refusal(f"{missing} is not a folder or a file; give a case, or its history")
-        runs = split_into_runs([file for path in paths for file in (scan(path) if path.is_dir() else [describe(path)])])
+        runs = split_into_runs(
+            [file for path in paths for file in (scan(path, label) if path.is_dir() else [describe(path)])]
+        )
         if len(runs) > 1:
             raise Refusal(f"{self.name} holds the history of two cases, {' and '.join(list(runs)[:2])}")
         self.case, self.files = next(iter(runs.items()), (paths[0].resolve().name, []))
@@ -36,6 +39,7 @@ class Run:
         self.ignores_gases = any(file.ignores_gases for file in self.files)
         self.fields = list(dict.fromkeys(n for file in self.files for n, it in file.fields.items() if it.is_readable))
         self.notes: list[str] = []  # on records that a restart replaced
+        self._found: dict[tuple, list[Series]] = {}  # most fields of a tape are in the same files
         self._merged: dict[tuple[HistoryFile, ...], Series] = {}
 
     def tapes(self, *names: str, any_statistic: bool = False) -> list[Tape]:
@@ -77,6 +81,12 @@ class Run:
     def _series(self, name: str, any_statistic: bool) -> list[Series]:
         """A field's records on each tape. Files are of one tape unless their columns, statistic or interval differ."""
         files = [file for file in self.files if name in file.fields and file.fields[name].is_readable]
+        alike = (any_statistic, *((file, file.fields[name].statistic) for file in files))
+        if alike not in self._found:
+            self._found[alike] = self._group(files, name, any_statistic)
+        return self._found[alike]
+
+    def _group(self, files: list[HistoryFile], name: str, any_statistic: bool) -> list[Series]:
         groups: list[list[HistoryFile]] = []
         for file in sorted((file for file in files if file.days.size), key=lambda file: -_interval(file)):
             if any_statistic or file.fields[name].statistic in _USABLE:
@@ -105,10 +115,10 @@ def _continues(file: HistoryFile, group: list[HistoryFile], name: str) -> bool:
     """A run's first record may be short, so a file of another interval belongs too if it precedes all the rest."""
     first = group[0]
     statistics = {each.fields[name].statistic.replace("unknown", "mean") for each in (file, first)}
-    if not file.grid.same_columns(first.grid) or (len(statistics) > 1 and _interval(file)):
+    if len(statistics) > 1 or not file.grid.same_columns(first.grid):
         return False
-    if _interval(file) in (0, _interval(first)) or file.bounds is None:
-        return len(statistics) == 1
+    if file.bounds is None or _interval(file) in (0, _interval(first)):
+        return True
     starts = (other.days[0] if other.bounds is None else other.bounds[0, 0] for other in group)
     return file.days.size == 1 and abs(file.days[0] - min(starts)) < TOLERANCE
 
@@ -122,6 +132,14 @@ def _shared(series: Series, other: Series) -> int:
         return 0
     starts = [[None if file.bounds is None else file.bounds[i, 0] for file, i in pair] for pair in pairs]
     return len(pairs) * all(ours == theirs for ours, theirs in starts)
+
+
+def scored_run(source: Source) -> Run:
+    """A run for its `state_tape`. Where h0 has all that another tape could offer, the others are left unopened."""
+    run = Run(source, "h0")
+    best = run.tapes(*STATE_NAMES[0])
+    is_whole = {tape_label(file.path) for file in run.files} - {None} != {"h0"}
+    return run if is_whole or (best and best[0].is_mean(STATE_NAMES[0][0]) and run.forcing) else Run(source)
 
 
 def run_forcing(source: Source) -> Forcing:

@@ -36,10 +36,8 @@ def seen_records(
 def _has_marks(source: History, case: str, periods: dict[str, Any]) -> bool | None:
     """Whether a run is the one that was marked, by the latest marked step that it holds: runs may share a start."""
     marks = {int(step): mark for period in periods.values() for step, mark in period.get("marks", {}).items()}
-    for step in sorted(marks, reverse=True):
-        if mark := source.mark(case, step):
-            return mark == marks[step]
-    return None
+    found = source.marks(case, marks)
+    return found[max(found)] == marks[max(found)] if found else None
 
 
 def _is_alike(data: dict[str, Any], source: History, case: str) -> bool:

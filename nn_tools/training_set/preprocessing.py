@@ -34,7 +34,7 @@ from nn_tools.training_set.stored import DESCRIPTION, FORMAT, SURFACE, TrainingS
 # The paper turns both tendencies into W/kg. The scalar outputs, which it lacks, get similar magnitudes.
 _OUTPUT_SCALES = {"DT": 1004.0, "DQ": 2.5e6, "PRECT": 1.728e6, "FSNT": 1e-3, "FSNS": 1e-3, "FLNT": 1e-3, "FLNS": 1e-3}
 _LEAST_OUTPUT_STD = 1e-12
-_MARKS = 32  # for each period, by which `evaluate` knows its records
+_MARKS = 16  # for each period, by which `evaluate` knows its records
 
 
 def preprocess(
@@ -171,12 +171,12 @@ def _periods(source: History, splits: dict[str, list[Record]]) -> dict[str, dict
     for split, records in splits.items():
         for case, group in groupby(records, key=lambda record: record.case):
             steps = [record.step for record in group]
-            marks = {str(step): source.mark(case, step) for step in steps[:: -math.ceil(len(steps) / _MARKS)]}
+            marks = source.marks(case, steps[:: -math.ceil(len(steps) / _MARKS)])
             periods.setdefault(case, {})[split] = {
                 "first_day": steps[0] / STEPS_PER_DAY,
                 "last_day": steps[-1] / STEPS_PER_DAY,
                 "records": len(steps),
-                "marks": {step: mark for step, mark in marks.items() if mark},
+                "marks": marks,
             }
     return periods
 

@@ -186,8 +186,23 @@ def test_missing_folders_and_long_spin_ups_are_refused(write_history, run, refer
         score_run(run, reference)
     with pytest.raises(Refusal, match="spin-up of 2 days"):
         score_run(reference, reference, spinup_days=2)
-    with pytest.raises(Refusal, match="format 2"):
-        CoupledScore.from_dict({"format": 2})
+    with pytest.raises(Refusal, match="format 3"):
+        CoupledScore.from_dict({"format": 3})
+
+
+@pytest.mark.parametrize(
+    ("method", "floor"),
+    [
+        ("the reference against itself 21 days later (31 for zonal means)", 1.5),
+        ("one half of the reference (20 days) against the other", None),
+        ("stretches of 30 days against the rest of the reference", None),
+    ],
+)
+def test_a_stored_score_keeps_only_a_true_floor(method, floor):
+    stored = {"format": 1, "temperature": 2.0, "floor_temperature": 1.5, "floor_method": method}
+    score = CoupledScore.from_dict(stored)
+    assert (score.temperature, score.floor_temperature) == (2.0, floor)
+    assert score.floor_method.startswith("none") == (floor is None)
 
 
 def test_real_spcam3_history_against_an_independent_calculation(spcam3_data, run, reference):
