@@ -29,7 +29,8 @@ type Watching = Callable[[Case], AbstractContextManager[Callable[[int], None]]]
 
 _OWN_FILE = re.compile(
     r"(settled-\d+/)?(case\.(toml|build|submit)|CaseStatus|manifest\.json|user_nl_cam|inputs/(initial|sst)\.nc"
-    r"|run/(atm_in|atm\.log|status\.json|\.atm\.lock|[^/]+\.cam2\.(r\.npz|(h\d|i)\.[\d-]+\.nc)))"
+    r"|run/(atm_in|atm\.log|status\.json|bounds\.0\.jsonl|\.atm\.lock"
+    r"|[^/]+\.cam2\.(r\.npz|(h\d|i)\.[\d-]+\.nc)))"
 )
 
 

@@ -35,7 +35,7 @@ def scan(folder: Path, label: str | None = None) -> list[HistoryFile]:
     """
     found = [path for inner in (folder / "run", folder) for path in sorted(inner.glob("[!.]*"))]
     paths = list({it.resolve(): it for it in found if it.suffix.lower() in _SUFFIXES and not it.is_dir()}.values())
-    if label in map(tape_label, paths):
+    if label and label in map(tape_label, paths):
         paths = [path for path in paths if tape_label(path) in (label, None)]
     named = [file for path in paths if tape_label(path) and (file := _examine(path, strict=True))]
     others = [file for path in paths if not tape_label(path) and (file := _examine(path, strict=not named))]

@@ -10,6 +10,7 @@ from case_scripts.tapes import history_of
 from hybridcam.errors import Refusal
 
 HYBRID_MEANS = ["NNTBSP", "NNQBSP", "NNPSBSP", "PS", "U", "V", "PRECT", "LHFLX", "SHFLX", "NNQADD", "NNQLIM", "NNOOR"]
+HYBRID_MEANS += ["NNBOUND:X"]
 
 
 @pytest.fixture

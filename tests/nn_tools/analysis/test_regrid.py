@@ -13,7 +13,7 @@ from aquaplanet.physics.superparameterization import Superparameterization
 from aquaplanet.radiation.gases import Gases
 from aquaplanet.storage.initial import read_initial
 from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water, specific_humidity
-from case_scripts.cases.starts import SHIPPED, place_initial
+from case_scripts.cases.starts import SHIPPED
 from hybridcam.errors import Refusal
 from hybridcam.grids import GaussianGrid
 from nn_tools.regrid import cap_supersaturation, file_grid, regrid_file
@@ -184,7 +184,7 @@ def humidity_over_saturation(path):
 
 @pytest.mark.parametrize("shape", [(8, 16), (24, 48), (32, 64)])
 def test_no_start_is_supersaturated_on_any_grid(wet_start, tmp_path, shape):
-    place_initial(wet_start, tmp_path / "start.nc", shape)
+    regrid_file(wet_start, tmp_path / "start.nc", *shape)
     assert 0.999 < humidity_over_saturation(tmp_path / "start.nc").max() < 1
     cap_supersaturation(wet_start)
     regrid_file(wet_start, tmp_path / "again.nc", *shape)
