@@ -145,7 +145,7 @@ class History:
         raise Refusal(f"{self.name}: no records after step 0")
 
     def marks(self, case: str, steps: Iterable[int]) -> dict[int, str]:
-        """Digests of the temperatures at longitude 0 in those steps that it has, which identify a run under any name."""
+        """Digests of the temperatures at longitude 0 in those of the steps that it has: a run's mark under any name."""
         held = sorted(step for step in steps if step in self._cases[case] and abs(self.grid.lon[0]) <= DEGREES)
         name = self._recipes["T"].field
         if unread := [step for step in held if (case, step) not in self._marks]:

@@ -37,7 +37,7 @@ def test_the_default_tapes_of_a_hybrid_run(case_with):
     assert tapes(case_with()) == {0: (HYBRID_MEANS, 0, 1), 4: (["PRECT"], -24, 1), 5: (["PRECT"], -3, 8)}
     assert [tape[2] for tape in tapes(case_with("hist_lon_stride = 8")).values()] == [8, 4, 32]
     assert tapes(case_with(days=58))[0][1] == -24
-    assert tapes(case_with(days=0.0625)) == {0: (HYBRID_MEANS, 1, 1)}
+    assert tapes(case_with(days=0.0625)) == {0: ([name.removesuffix(":X") for name in HYBRID_MEANS], 1, 1)}
 
 
 @pytest.mark.parametrize(
