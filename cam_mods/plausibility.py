@@ -27,9 +27,9 @@ _MOST_WATER_ALOFT = 1e-3  # kg/kg, above a twentieth of the surface pressure
 _HUMIDITY_NEAR_SURFACE = (0.05, 3)  # below 0.95 of it
 
 
-def _possible_means(entry: Entry, height: float) -> tuple[float, float]:
+def _possible_means(entry: Entry, height: float, is_by_level: bool) -> tuple[float, float]:
     kind = entry.variable if entry.transform == "none" else entry.transform.partition("_")[0]
-    if kind == "Q" and height < 0.05:
+    if kind == "Q" and height < 0.05 and is_by_level:  # one mean may serve a whole profile
         return 0, _MOST_WATER_ALOFT
     return _HUMIDITY_NEAR_SURFACE if kind == "rh" and height > 0.95 else _MEANS[kind]
 
@@ -39,8 +39,12 @@ def require_plausible(layout: Layout, input_mean: np.ndarray, output_scale: np.n
     advice = "check the order, levels and units of the description"
     heights = layout.grid.hyam + layout.grid.hybm
     elements = [(entry, height) for entry in layout.inputs for height in heights[entry.levels]]
+    means = {
+        entry: {mean for (own, _), mean in zip(elements, input_mean, strict=True) if own == entry}
+        for entry in layout.inputs
+    }
     for i, ((entry, height), label, mean) in enumerate(zip(elements, layout.input_labels(), input_mean, strict=True)):
-        low, high = _possible_means(entry, height)
+        low, high = _possible_means(entry, height, len(means[entry]) > 1)
         if mean and not low <= mean <= high:
             units = f" {entry.units}" * (entry.units != "1")
             raise Refusal(

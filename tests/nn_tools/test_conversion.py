@@ -10,7 +10,10 @@ import pytest
 
 from cam_mods.bundle import Bundle, Network, read_bundle, write_bundle, write_normalisation
 from cam_mods.layers import Dense
+from cam_mods.layout import standard_layout
+from cam_mods.plausibility import require_plausible
 from hybridcam.errors import Refusal
+from hybridcam.levels import CAM_LEVELS
 from nn_tools.conversion import convert, export_keras
 from nn_tools.conversion.framework import keras
 from nn_tools.conversion.verification import verify
@@ -294,3 +297,10 @@ def test_upstream_network(spcam3_data, tmp_path):
     size = np.abs(outputs).max(axis=0)
     np.testing.assert_allclose(Network(bundle).predict(inputs) / size, outputs / size, atol=1e-3)
     assert export_keras(bundle, tmp_path / "m.keras").largest_error < 1e-3
+
+
+def test_one_mean_may_serve_a_whole_profile_of_humidity():
+    layout, others = standard_layout("sh", CAM_LEVELS), [98000, 330, 12, 75]
+    require_plausible(layout, np.array([250] * 30 + [2e-3] * 30 + others), np.ones(60), "net")
+    with pytest.raises(Refusal, match=r"Q\[1\].* mean of 0.01"):  # upside down
+        require_plausible(layout, np.array([250] * 30 + [*np.geomspace(1e-2, 1e-6, 30)] + others), np.ones(60), "net")
