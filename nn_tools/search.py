@@ -39,7 +39,7 @@ class SearchSpace(Table):
 
 
 class TrainingSettings(Table):
-    """The defaults are those with which the paper's networks were trained, except for `output_layer`."""
+    """The defaults are those with which the paper's networks were trained, but for `output_layer` and `precision`."""
 
     seed: NonNegativeInt = 0
     epochs: _Epochs = 100
@@ -51,9 +51,10 @@ class TrainingSettings(Table):
     schedule: Literal["constant", "cosine"] = "constant"
     loss: Literal["mse", "mae"] = "mse"
     input_noise: NonNegativeFloat = 0.0  # standard deviation of the noise added to normalised inputs
-    precipitation_penalty: NonNegativeFloat = 0.0  # weight of nn_tools.water_budget's deficit in the loss
+    precipitation_penalty: NonNegativeFloat = 0.0  # weight of training.water_budget's deficit in the loss
     members: Annotated[int, Field(ge=1, le=64)] = 1  # they share the budget
-    output_layer: Literal["standardised", "plain"] = "standardised"  # see nn_tools.scaling
+    output_layer: Literal["standardised", "plain"] = "standardised"  # see nn_tools.training.scaling
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # of the matrix products in training
     space: SearchSpace = SearchSpace()
 
 
@@ -80,6 +81,10 @@ class Budget(NamedTuple):
     steps_per_epoch: int
     steps: int
 
+    @property
+    def epochs(self) -> int:
+        return math.ceil(self.steps / self.steps_per_epoch)
+
     @classmethod
     def of(cls, design: Hyperparameters, settings: TrainingSettings, samples: int, n_in: int, n_out: int) -> "Budget":
         samples = min(samples, settings.samples_per_epoch or samples)
@@ -100,6 +105,10 @@ def trial_changes(stored: dict[str, Any], present: dict[str, Any]) -> list[str]:
     before = {key: stored.get(key) for key in present}
     keys = changes(before, present, {"settings": DEFAULT_SETTINGS.model_dump(mode="json")})
     keys.pop("data.forcing", None)  # it describes the data, which the fingerprint identifies
+    keys.pop("settings.precision", None)  # what counts is the one that was used
+    wanted, used = present.get("settings", {}).get("precision", "auto"), stored.get("precision", "float32")
+    if wanted not in ("auto", used):
+        keys["precision"] = used, wanted
     return list(dict.fromkeys(key.removeprefix("settings.").partition(".")[0] for key in keys))
 
 

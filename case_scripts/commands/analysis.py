@@ -9,6 +9,7 @@ import click
 from case_scripts.commands.options import (
     EXISTING,
     FOLDER,
+    NETWORK,
     PATH,
     ManyHistoryFiles,
     Range,
@@ -86,7 +87,7 @@ def regrid(file: Path, grid: str, out: Path) -> None:
 
 
 @click.command(cls=ManyHistoryFiles)
-@click.argument("folders", metavar="BUNDLE...|CASE", nargs=-1, required=True, type=FOLDER)
+@click.argument("folders", metavar="BUNDLE...|CASE", nargs=-1, required=True, type=NETWORK)
 @click.option(
     "--history", multiple=True, type=EXISTING, metavar="FILE...", help="Bundles: the source of the mean state."
 )

@@ -10,6 +10,7 @@ import click
 from case_scripts.commands.options import (
     COUNT,
     EXISTING,
+    NETWORK,
     PATH,
     ManyHistoryFiles,
     Range,
@@ -124,6 +125,7 @@ def preprocess(
 @click.option("--out", required=True, type=PATH, metavar="DIR", help="The folder that gets one bundle per trial.")
 @click.option("--trials", type=COUNT, default=1, metavar="N", help="Networks to draw and train.")
 @click.option("--first", type=click.IntRange(min=0), default=0, metavar="N", help="The number of the first trial.")
+@click.option("--halve-to", type=COUNT, metavar="N", help="Finish only the best N, found by successive halving.")
 @click.option("--epochs", type=COUNT, metavar="N", help="The most epochs per trial.  [default: 100]")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of the search.  [default: 0]")
 @click.option("--batch-size", type=COUNT, metavar="N", help="Samples per batch.  [default: 5000]")
@@ -142,6 +144,7 @@ def train(
     out: Path,
     trials: int,
     first: int,
+    halve_to: int | None,
     assignments: tuple[str, ...],
     threads: int | None,
     linear: bool,
@@ -153,7 +156,7 @@ def train(
     """
     values: dict[str, Any] = {key: value for key, value in named.items() if value is not None}
     if linear:
-        if values or assignments or trials != 1 or first or threads:
+        if values or assignments or trials != 1 or first or halve_to or threads:
             raise click.UsageError("--linear is a least-squares fit, and takes no training settings")
         from nn_tools.baseline import fit_linear
 
@@ -164,7 +167,11 @@ def train(
         from nn_tools import training
 
         with ProgressBar("Training") as progress:
-            results = training.train(dataset, out, trials, settings, first=first, threads=threads, progress=progress)
+            shared: dict[str, Any] = {"settings": settings, "first": first, "threads": threads, "progress": progress}
+            if halve_to:
+                results = training.train_best(dataset, out, trials, halve_to, **shared)
+            else:
+                results = training.train(dataset, out, trials, **shared)
     for trial in results:
         loss = "" if trial.validation_mse is None else f", validation MSE {trial.validation_mse:.4g}"
         click.echo(f"{trial.folder}: {trial.state}{loss}")
@@ -235,7 +242,7 @@ def convert(model: Path, out: Path, **description: Any) -> None:
 
 
 @click.command()
-@click.argument("bundle", type=EXISTING)
+@click.argument("bundle", type=NETWORK)
 @click.option("--inputs", required=True, type=EXISTING, metavar="X.npy", help="Rows of unnormalised inputs.")
 @click.option("--out", required=True, type=PATH, metavar="Y.npy", help="The file to make: rows of physical outputs.")
 def predict(bundle: Path, inputs: Path, out: Path) -> None:
@@ -247,7 +254,7 @@ def predict(bundle: Path, inputs: Path, out: Path) -> None:
 
 
 @click.command(cls=ManyHistoryFiles)
-@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=EXISTING)
+@click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=NETWORK)
 @click.option("--history", required=True, multiple=True, type=EXISTING, metavar="FILE...", help="Files or cases.")
 @days_option
 @longitudes_option

@@ -31,6 +31,20 @@ def absolute(path: Path | None) -> str | None:
     return str(path.resolve()) if path else None
 
 
+class NetworkPath(click.Path):
+    """A bundle or a case, or the name of the shipped network."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not Path(value).exists():
+            from case_scripts.cases.creation import network_folder
+
+            value = network_folder(value)
+        return super().convert(value, param, ctx)
+
+
+NETWORK = NetworkPath(exists=True, file_okay=False, path_type=Path)
+
+
 class Range(click.ParamType):
     """START:STOP, in model days unless told otherwise; either may be left out."""
 

@@ -55,6 +55,7 @@ def _from_format_1(values: Record) -> Record:
 FORMAT_1_DEFAULTS: Record = {
     "spin_up": {"days": 0, "days_if_existing": 0},
     "data": {"relative_humidity": "unbounded", "divisor_floor": False, "store_all_climates": True},
+    "training": {"precision": "float32"},
     "coupled": {"baselines": False},
 }
 FORMAT = Format("experiment", (_from_format_1,))

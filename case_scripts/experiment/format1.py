@@ -85,7 +85,7 @@ def _fingerprints(folders: Folders) -> dict[str, str]:
         mark(f"datasets/{config}", [vectors, data.training, data.validation, data.longitudes], *learned)
         mark(f"offline/{config}-linear", data.test, f"datasets/{config}", *both)
         training = design.training_of(config)
-        settings = training.model_dump(mode="json", exclude={"networks"}, exclude_defaults=True)
+        settings = training.model_dump(mode="json", exclude={"networks", "precision"}, exclude_defaults=True)
         settings |= training.model_dump(mode="json", include={*_SETTINGS.split()})
         settings["space"] = settings.get("space", {}) | training.space.model_dump(
             mode="json", include={*_SPACE.split()}

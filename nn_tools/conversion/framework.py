@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,10 +45,16 @@ finally:
     if _collecting:
         gc.enable()
 
+HAS_BFLOAT16 = bool({"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+# oneDNN has the faster bfloat16 products. XLA reads its flags once, and aborts at one that its version lacks.
+# Its other route to oneDNN, xla_cpu_experimental_onednn_fusion_type, gives wrong gradients with the water penalty.
+if HAS_BFLOAT16 and tf.__version__.startswith("2.22.") and "onednn" not in (_flags := os.environ.get("XLA_FLAGS", "")):
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_experimental_onednn_custom_call=true {_flags}"
+
 logging.getLogger("tensorflow").setLevel(logging.ERROR)
 logging.getLogger("absl").setLevel(logging.ERROR)
 
-__all__ = ["keras", "on_cpu", "start", "tf"]
+__all__ = ["HAS_BFLOAT16", "keras", "on_cpu", "start", "tf"]
 
 
 def start(threads: int | None = None) -> str:

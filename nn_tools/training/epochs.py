@@ -13,19 +13,27 @@ from hybridcam.progress import Progress
 from nn_tools.search import Budget, Hyperparameters, TrainingSettings
 from nn_tools.training.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from nn_tools.training.learner import Batch, Learner, steps_per_call
+from nn_tools.training.outcomes import watched_losses
 from nn_tools.training.scaling import Scaling
 from nn_tools.training.water_budget import WaterBudget
 from nn_tools.training_set import TrainingSet
 from nn_tools.training_set.row_files import in_order, shuffled
 
 _VALIDATION_ROWS = 1024
+_NOISE_POOL = 1 << 21
 
 
 class Fit:
     """Every random number comes from the seed, the trial, the epoch and the member, so resuming changes nothing."""
 
     def __init__(
-        self, dataset: TrainingSet, design: Hyperparameters, number: int, settings: TrainingSettings, member: int = 0
+        self,
+        dataset: TrainingSet,
+        design: Hyperparameters,
+        number: int,
+        settings: TrainingSettings,
+        member: int = 0,
+        precision: str = "float32",
     ) -> None:
         self._dataset, self._number, self._settings, self._member = dataset, number, settings, member
         self._scaling = Scaling(dataset, settings.output_layer == "standardised")
@@ -34,7 +42,7 @@ class Fit:
         )
         self._water = WaterBudget(dataset, self._scaling) if settings.precipitation_penalty else None
         penalty = (settings.precipitation_penalty, self._water) if self._water else None
-        self.learner = Learner(design, self._scaling, settings.loss, self._random(0), penalty)
+        self.learner = Learner(design, self._scaling, settings.loss, self._random(0), penalty, precision)
         self.epochs: list[dict[str, Any]] = []
         self.best_epoch = 0  # counted from 1
         self.diverged = False
@@ -43,10 +51,16 @@ class Fit:
     def _random(self, epoch: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, self._number, epoch, self._member])
 
-    def run(self, checkpoint: Path, identity: dict[str, Any], progress: Progress | None) -> None:
-        """Train to the end, and leave the learner with the weights of its best epoch."""
+    def run(
+        self, checkpoint: Path, identity: dict[str, Any], progress: Progress | None, pause: float = math.inf
+    ) -> bool:
+        """Train to the end, and leave the learner with the weights of its best epoch. False if it has paused instead,
+        after `pause` epochs.
+        """
         self._resume(checkpoint, identity)
         while not self._finished():
+            if len(self.epochs) >= pause:
+                return False
             started = time.process_time()
             losses = {"training_loss": self._train_epoch(progress)}
             if self._dataset.samples["validation"] and math.isfinite(losses["training_loss"]):
@@ -54,15 +68,16 @@ class Fit:
             weights = self.learner.weights()
             self.diverged = not all(np.isfinite(x).all() for x in [np.array([*losses.values()]), *weights.values()])
             if self.diverged:
-                return
+                return True
             self.epochs.append({**losses, "cpu_seconds": round(time.process_time() - started, 3)})
-            watched = [epoch.get("validation_loss", epoch["training_loss"]) for epoch in self.epochs]
+            watched = watched_losses(self.epochs)
             self.best_epoch = 1 + watched.index(min(watched))
             if self.best_epoch == len(self.epochs):
                 self._best_weights = weights
             if not self._finished():
                 self._save(checkpoint, identity)
         self.learner.restore(self._best_weights)
+        return True
 
     def _finished(self) -> bool:
         spent = len(self.epochs) * self.budget.steps_per_epoch >= self.budget.steps
@@ -88,10 +103,13 @@ class Fit:
         noise = random.spawn(1)[0]  # a stream of its own, so that noise changes neither the order nor the dropout
         amplitude = (self._settings.input_noise * self._scaling.varying_inputs).astype(np.float32)
         files = self._dataset.rows("train", with_surface=bool(self._water))
+        # Drawing every number anew would be a fifth of a small network's work, so a batch takes any stretch of these.
+        size = self.budget.batch_size * amplitude.size
+        normal = noise.standard_normal(size + _NOISE_POOL if self._settings.input_noise else 0, np.float32)
         for inputs, outputs, *surface in shuffled(files, self.budget.batch_size, count, random):
             x, z = self._scaling.apply(inputs, outputs)
             if self._settings.input_noise:
-                x += amplitude * noise.standard_normal(x.shape, np.float32)
+                x += amplitude * normal[noise.integers(_NOISE_POOL) :][:size].reshape(x.shape)
             yield x, z, *surface
 
     def _rate(self, steps_done: int) -> float:
@@ -121,6 +139,7 @@ class Fit:
         return losses
 
     def _save(self, path: Path, identity: dict[str, Any]) -> None:
+        identity = identity | {"precision": self.learner.precision}
         record = {"identity": identity, "epochs": self.epochs, "best": self.best_epoch}
         best = {f"best_{name}": values for name, values in self._best_weights.items()}
         write_checkpoint(path, Checkpoint(record, best | self.learner.state()))
@@ -130,5 +149,6 @@ class Fit:
         names = [*self.learner.state(), *(f"best_{name}" for name in self._best_weights)]
         if stored and stored.arrays.keys() == set(names):
             self.epochs, self.best_epoch = stored.record["epochs"], stored.record["best"]
+            self.learner.precision = stored.record["identity"].get("precision", "float32")
             self._best_weights = {name: stored.arrays[f"best_{name}"] for name in self._best_weights}
             self.learner.restore({name: stored.arrays[name] for name in self.learner.state()})

@@ -34,7 +34,9 @@ class Learner:
         loss: str,
         random: np.random.Generator,
         water_penalty: tuple[float, WaterBudget] | None = None,
+        precision: str = "float32",
     ) -> None:
+        self.precision = precision  # of the products in training; fixed from the first step on
         self.design, self._scaling, self._water_penalty = design, scaling, water_penalty
         self._penalty = tf.square if loss == "mse" else tf.abs
         # The error in z, weighted by these, is the unweighted error in scaled outputs.
@@ -87,16 +89,23 @@ class Learner:
     def _forward(self, x: Any, keys: tuple[Any, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """z, and the batch's statistics if this is training, which dropout's keys being given means."""
         design, state, statistics = self.design, self._state, dict[str, Any]()
+        precision = self.precision if keys else "float32"
+
+        def dense(x: Any, i: int) -> Any:
+            product = tf.cast(x, precision) @ tf.cast(state[f"kernel_{i}"], precision)
+            return tf.cast(product, "float32") + state[f"bias_{i}"]
+
         for i in range(design.hidden_layers):
-            x = tf.nn.leaky_relu(x @ state[f"kernel_{i}"] + state[f"bias_{i}"], design.leaky_slope)
+            x = tf.nn.leaky_relu(dense(x, i), design.leaky_slope)
             if design.batch_norm:
-                mean, variance = tf.nn.moments(x, 0) if keys else (state[f"mean_{i}"], state[f"variance_{i}"])
+                mean, variance = (
+                    tf.nn.moments(tf.stop_gradient(x), 0) if keys else (state[f"mean_{i}"], state[f"variance_{i}"])
+                )
                 statistics |= {f"mean_{i}": mean, f"variance_{i}": variance}
-                x = (x - mean) * (tf.math.rsqrt(variance + _NORM_EPSILON) * state[f"gamma_{i}"]) + state[f"beta_{i}"]
+                x = normalise(x, mean, variance, tf.identity(state[f"gamma_{i}"]), tf.identity(state[f"beta_{i}"]))
             if keys and design.dropout:
                 x = dropout(x, design.dropout, keys[0], keys[1][i])
-        last = design.hidden_layers
-        return x @ state[f"kernel_{last}"] + state[f"bias_{last}"], statistics
+        return dense(x, design.hidden_layers), statistics
 
     def _steps(self, count: Any, *stacks: Any) -> Any:
         def advance(i: Any, total: Any) -> tuple[Any, Any]:
@@ -148,6 +157,22 @@ class Learner:
             layers.append(Dropout(design.dropout))
         last = design.hidden_layers
         return [*layers, Dense(*self._scaling.last_layer(weights[f"kernel_{last}"], weights[f"bias_{last}"]))]
+
+
+@tf.custom_gradient
+def normalise(x: Any, mean: Any, variance: Any, gamma: Any, beta: Any) -> Any:
+    """Batch normalisation. Its gradient is for a batch's own mean and variance (Ioffe and Szegedy 2015), and takes two
+    sums over the batch, where automatic differentiation takes more.
+    """
+    scale = tf.math.rsqrt(variance + _NORM_EPSILON)
+    standard = (x - mean) * scale
+
+    def backward(upstream: Any) -> tuple[Any, ...]:
+        of_beta, of_gamma = tf.reduce_sum(upstream, 0), tf.reduce_sum(upstream * standard, 0)
+        of_x = (upstream - (of_beta + standard * of_gamma) * (1 / x.shape[0])) * (gamma * scale)
+        return of_x, None, None, of_gamma, of_beta
+
+    return standard * gamma + beta, backward
 
 
 def dropout(x: Any, rate: float, sample_keys: Any, unit_keys: Any) -> Any:

@@ -32,6 +32,11 @@ def read_trial(folder: Path) -> Trial:
     )
 
 
+def watched_losses(epochs: list[dict[str, Any]]) -> list[float]:
+    """What early stopping and halving go by."""
+    return [epoch.get("validation_loss", epoch["training_loss"]) for epoch in epochs]
+
+
 def _has_network(folder: Path) -> bool:
     return (members(folder)[0] / "model.txt").is_file()
 

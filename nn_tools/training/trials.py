@@ -1,15 +1,16 @@
 """Trials of the random search: each trains one network, or an ensemble, and leaves verified bundles."""
 
 import json
+import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from cam_mods.bundle import Bundle, Network, write_bundle
-from cam_mods.bundle_files import MEMBER
+from cam_mods.bundle_files import MEMBER, members
 from cam_mods.layers import MOST_WEIGHTS
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant
@@ -25,6 +26,12 @@ _VERIFIED_ROWS = 256
 _MOST_TRIALS, _LAST_NUMBER, _MOST_THREADS = 10_000, 999_999_999, 1024
 
 
+class Planned(NamedTuple):
+    folder: Path
+    is_finished: bool
+    budget: Budget
+
+
 def train(
     dataset: Path,
     out: Path,
@@ -36,15 +43,8 @@ def train(
     progress: Progress | None = None,
 ) -> list[Trial]:
     """Trials first, first + 1 ... as out/trial-0000 and so on. Those already there are kept."""
-    if not 1 <= trials <= _MOST_TRIALS:
-        raise Refusal(f"the number of trials must be from 1 to {_MOST_TRIALS:,}, not {trials:,}")
-    _require_in_range(first + trials - 1, threads)
-    data = TrainingSet(dataset)
-    folders = {number: Path(out) / f"trial-{number:04d}" for number in range(first, first + trials)}
-    steps = {}  # of each trial that is still to do
-    for number, folder in folders.items():
-        if not _finished(folder, _identity(data, number, settings)):
-            steps[number] = settings.members * _budget(data, number, settings).steps
+    planned = planned_trials(dataset, out, trials, settings, first, threads)
+    steps = {number: settings.members * it.budget.steps for number, it in planned.items() if not it.is_finished}
     done, total = 0, sum(steps.values())
 
     def overall(step: float, _: float) -> None:
@@ -52,10 +52,25 @@ def train(
             progress(done + step, total)
 
     for number, count in steps.items():
-        train_trial(dataset, folders[number], number, settings, threads=threads, progress=overall)
+        train_trial(dataset, planned[number].folder, number, settings, threads=threads, progress=overall)
         done += count
         overall(0, total)
-    return [read_trial(folder) for folder in folders.values()]
+    return [read_trial(trial.folder) for trial in planned.values()]
+
+
+def planned_trials(
+    dataset: Path, out: Path, trials: int, settings: TrainingSettings, first: int, threads: int | None
+) -> dict[int, Planned]:
+    """By number. Whatever would stop one of them is refused before any is trained."""
+    if not 1 <= trials <= _MOST_TRIALS:
+        raise Refusal(f"the number of trials must be from 1 to {_MOST_TRIALS:,}, not {trials:,}")
+    _require_in_range(first + trials - 1, threads)
+    data = TrainingSet(dataset)
+    folders = {number: Path(out) / f"trial-{number:04d}" for number in range(first, first + trials)}
+    return {
+        number: Planned(folder, _finished(folder, _identity(data, number, settings)), _budget(data, number, settings))
+        for number, folder in folders.items()
+    }
 
 
 def train_trial(
@@ -69,6 +84,21 @@ def train_trial(
 ) -> Trial:
     """Train trial `number` into the bundle `out`, resuming after its last whole epoch if it was interrupted."""
     out = Path(out).resolve() if Path(out).name in ("", "..") else Path(out)
+    train_part(dataset, out, number, settings, math.inf, threads=threads, progress=progress)
+    return read_trial(out)
+
+
+def train_part(
+    dataset: Path,
+    out: Path,
+    number: int,
+    settings: TrainingSettings,
+    epochs: float,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Train a trial until it ends or has had so many epochs. Returns the record of its first member, with `epochs`."""
     _require_in_range(number, threads)
     data = TrainingSet(dataset)
     identity = _identity(data, number, settings)
@@ -85,12 +115,16 @@ def train_trial(
                 if not _finished(out, identity):
                     for path in checkpoints_beside(out):
                         read_checkpoint(path, identity)  # refuses those of other settings
-                    _train(data, settings, identity, out, checkpoints, threads, progress)
+                    _train(data, settings, identity, out, checkpoints, threads, progress, epochs)
         except Timeout as error:
             raise Refusal(f"{out} is being trained by another process") from error
-        for path in (*checkpoints, lock):
+        lock.unlink(missing_ok=True)
+        if not (out / PROVENANCE).is_file():
+            paused = read_checkpoint(checkpoints[0], identity)
+            return paused.record if paused else {"epochs": []}
+        for path in checkpoints:
             path.unlink(missing_ok=True)
-    return read_trial(out)
+    return read_trial(members(out)[0]).provenance
 
 
 def _require_in_range(number: int, threads: int | None) -> None:
@@ -141,16 +175,21 @@ def _train(
     checkpoints: list[Path],
     threads: int | None,
     progress: Progress | None,
+    pause: float,
 ) -> None:
     from nn_tools.conversion import framework
     from nn_tools.training.epochs import Fit
 
     design = draw_trial(identity["trial"], settings.seed, settings.space)
+    device = framework.start(threads)
+    precision: str = settings.precision
+    if precision == "auto":  # a processor that has to emulate bfloat16 is slower in it
+        precision = "bfloat16" if device == "CPU" and framework.HAS_BFLOAT16 else "float32"
     shared = {
         "config": data.config,
         **identity,
         "hyperparameters": design.model_dump(),
-        "device": framework.start(threads),
+        "device": device,
         "tensorflow": framework.tf.__version__,
     }
     bundles = []
@@ -160,8 +199,10 @@ def _train(
             if progress:
                 progress(before * steps + step, settings.members * steps)
 
-        fit = Fit(data, design, identity["trial"], settings, member)
-        fit.run(checkpoint, identity, overall)
+        fit = Fit(data, design, identity["trial"], settings, member, precision)
+        if not fit.run(checkpoint, identity, overall, pause):
+            continue
+        precision = shared["precision"] = fit.learner.precision  # a checkpoint's, if it has resumed
         provenance = {
             "kind": "network",
             **shared,
@@ -175,6 +216,8 @@ def _train(
             return
         best = {"best_epoch": fit.best_epoch, "validation_mse": fit.epochs[fit.best_epoch - 1].get("validation_mse")}
         bundles.append(data.bundle(fit.learner.layers(), {"state": "trained", **best, **provenance}))
+    if len(bundles) < settings.members:
+        return
     try:
         with published(out) as folder:
             if settings.members == 1:

@@ -1,5 +1,6 @@
 """Tables of float32 rows in .npy files, written and read a piece at a time so that memory does not grow with them."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -34,24 +35,23 @@ class RowFile:
                 self._start = file.tell()
         except (OSError, ValueError) as error:
             raise Refusal(f"{path} cannot be read ({error})") from error
-        if header != (shape, False, _DTYPE) or path.stat().st_size != self._offset(self.count):
+        if (
+            header != (shape, False, _DTYPE)
+            or path.stat().st_size != self._start + self.count * self.width * _DTYPE.itemsize
+        ):
             raise Refusal(f"{path} is truncated or altered: it should hold {self.count} x {self.width} float32 values")
 
-    def _offset(self, row: int) -> int:
-        return self._start + row * self.width * _DTYPE.itemsize
-
-    def read(self, starts: Sequence[int], length: int) -> np.ndarray:
+    def read(self, starts: Sequence[int], length: int, into: np.ndarray | None = None) -> np.ndarray:
         """Blocks of `length` rows, joined. One that reaches the end of the file is shorter."""
-        rows = np.empty((len(starts) * length, self.width), _DTYPE)
-        filled = 0
+        rows = np.empty((len(starts) * length, self.width), _DTYPE) if into is None else into
+        room, row_bytes, filled = rows.data.cast("B"), self.width * _DTYPE.itemsize, 0
         with self.path.open("rb", buffering=0) as file:
             for start in starts:
-                block = rows[filled : filled + min(length, self.count - start)]
-                file.seek(self._offset(start))
-                if file.readinto(block.data) != block.nbytes:
+                size = min(length, self.count - start) * row_bytes
+                if os.preadv(file.fileno(), [room[filled : filled + size]], self._start + start * row_bytes) != size:
                     raise Refusal(f"{self.path} was cut short while it was being read")
-                filled += len(block)
-        return rows[:filled]
+                filled += size
+        return rows[: filled // row_bytes]
 
 
 def in_order(files: Sequence[RowFile], rows: int, most: int | None = None) -> Iterator[list[np.ndarray]]:
@@ -75,17 +75,19 @@ def shuffled(
     """Batches of rows drawn without replacement; there must be at least batches*batch_size rows."""
     starts = random.permutation(np.arange(0, files[0].count, _ROWS_PER_BLOCK))
     per_load = -(-max(_ROWS_IN_MEMORY, batch_size) // _ROWS_PER_BLOCK)
-    left = [np.empty((0, file.width), _DTYPE) for file in files]
+    room = min(per_load, len(starts)) * _ROWS_PER_BLOCK + batch_size
+    pools, left = [np.empty((room, file.width), _DTYPE) for file in files], 0
     for first in range(0, len(starts), per_load):
         chosen = np.sort(starts[first : first + per_load]).tolist()
-        pools = [
-            np.concatenate([rest, file.read(chosen, _ROWS_PER_BLOCK)]) for rest, file in zip(left, files, strict=True)
-        ]
-        order = random.permutation(len(pools[0]))
+        for pool, file in zip(pools, files, strict=True):
+            added = len(file.read(chosen, _ROWS_PER_BLOCK, pool[left:]))
+        order = random.permutation(left + added)
         while len(order) >= batch_size:
             yield [pool.take(order[:batch_size], axis=0) for pool in pools]
             order = order[batch_size:]
             batches -= 1
             if not batches:
                 return
-        left = [pool[order] for pool in pools]
+        left = len(order)
+        for pool in pools:
+            pool[:left] = pool[order]

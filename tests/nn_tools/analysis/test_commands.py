@@ -10,6 +10,7 @@ import pytest
 from pytest import approx
 
 from case_scripts.cli import create_case_main, main
+from case_scripts.namelist import TEMPLATES
 
 SMALL_NETWORK = [
     "space.width=128",
@@ -119,3 +120,9 @@ def test_mistakes_are_named_and_make_nothing(call, tmp_path, monkeypatch, line, 
     Path("notes.txt").write_text("not netCDF")
     assert cause in call(*line.split(), fails=True)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_the_shipped_network_is_known_by_its_name(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.loadtxt(TEMPLATES / "networks/robust/inp_sub.txt")[None])
+    assert "1 rows of 60 outputs" in call("predict", "robust", "--inputs", "x.npy", "--out", "y.npy")
