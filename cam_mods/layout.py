@@ -17,6 +17,7 @@ from cam_mods.library import Handle, call, vocabulary
 from hybridcam.configurations import RELATIVE_HUMIDITIES, STANDARD_CONFIGURATIONS
 from hybridcam.errors import Refusal
 from hybridcam.levels import CAM_LEVELS, VerticalGrid
+from hybridcam.transposition import rows_by_column
 
 FORMAT_VERSION = 1
 Entries = str | Sequence[str]
@@ -269,10 +270,7 @@ def compute_features(layout: Layout, columns: Mapping[str, ArrayLike]) -> np.nda
 def gather_outputs(layout: Layout, columns: Mapping[str, ArrayLike]) -> np.ndarray:
     """The target vectors (column, output), from the columns' DT, DQ and any other outputs."""
     fields = Fields(columns, [entry.variable for entry in layout.outputs], layout.grid.nlev)
-    targets = np.empty((fields.n_columns, layout.n_outputs), np.float32)
-    for entry, place in _placed(layout.outputs):
-        targets[:, place] = np.atleast_2d(fields.arrays[entry.variable])[entry.levels].T
-    return targets
+    return rows_by_column([np.atleast_2d(fields.arrays[entry.variable])[entry.levels] for entry in layout.outputs])
 
 
 def scatter_outputs(layout: Layout, outputs: np.ndarray) -> dict[str, np.ndarray]:

@@ -90,9 +90,9 @@ contains
         end associate
       end do
       applied%out_of_range(first:last) = applied%out_of_range(first:last)/real(size(networks), sp)
-      call close_water_budget(networks(1)%layout, dt, first, last, fields(var_q)%values, fields(var_ps)%values(:, 1), &
-                              fields(var_lhflx)%values(:, 1), applied%moistening, applied%water_added, applied%precipitation, &
-                              applied%limited)
+      call close_water_budget(networks(1)%layout, dt, first, last, fields(var_q)%values, &
+                              fields(var_ps)%values(first:last, 1), fields(var_lhflx)%values(first:last, 1), &
+                              applied%moistening, applied%water_added, applied%precipitation, applied%limited)
     end do
   end subroutine coupler_step
 
@@ -164,7 +164,8 @@ contains
     type(layout_type), intent(in) :: layout
     real(sp), intent(in) :: dt
     integer, intent(in) :: first, last
-    real(sp), contiguous, intent(in) :: humidity(:, :), surface_pressure(:), latent_heat_flux(:)
+    real(sp), contiguous, intent(in) :: humidity(:, :)
+    real(sp), intent(in) :: surface_pressure(first:last), latent_heat_flux(first:last)
     real(sp), contiguous, intent(inout) :: moistening(:, :), water_added(:), precipitation(:), limited_share(:)
     real(sp) :: a, b, mass, lowest, limited, one_level
     integer :: i, k

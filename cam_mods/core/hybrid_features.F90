@@ -43,8 +43,8 @@ contains
                                      t%values(first:last, k), q%values(first:last, k), features(:, j + k - input%first))
             end do
           case (transform_buoyancy)
-            call plume_buoyancy(layout, input%first, input%last, first, n, ps%values(first:last, 1), t%values, &
-                                q%values, features(1, j))
+            call plume_buoyancy(layout, input%first, input%last, n, ps%values(first:last, 1), t%values(first:last, :), &
+                                q%values(first:last, :), features(1, j))
           case (transform_scaled)
             call scaled_flux(n, a_mid(layout, bottom), b_mid(layout, bottom), ps%values(first:last, 1), &
                              t%values(first:last, bottom), q%values(first:last, bottom), field%values(first:last, 1), &
@@ -117,12 +117,12 @@ contains
   ! The buoyancy of an undiluted plume from the lowest level, in m/s2 (after Beucler et al. 2024):
   ! B = g (h_plume - h_sat)/(kappa cp T), with h_sat = cp T + Lv q_sat + g z and kappa = 1 + Lv^2 q_sat/(Rv cp T^2).
   ! Heights are hydrostatic, with virtual temperature, and count from the lowest level.
-  pure subroutine plume_buoyancy(layout, top, lowest, first, n, surface_pressure, temperature, humidity, buoyancy)
+  pure subroutine plume_buoyancy(layout, top, lowest, n, surface_pressure, temperature, humidity, buoyancy)
     type(layout_type), intent(in) :: layout
     integer, intent(in) :: top, lowest  ! the levels wanted
-    integer, intent(in) :: first, n     ! the columns wanted
+    integer, intent(in) :: n
     real(sp), intent(in) :: surface_pressure(n)
-    real(sp), contiguous, intent(in) :: temperature(:, :), humidity(:, :)  ! the host's (column, level)
+    real(sp), intent(in) :: temperature(:, :), humidity(:, :)  ! (column, level); `contiguous` would have them copied
     real(sp), intent(inout) :: buoyancy(block_size, top:lowest)
     real(dp), dimension(block_size) :: t, p, e_sat, virtual, plume_energy  ! the last is h_plume - g z
     real(dp) :: a, b, p_below, virtual_below, q_sat
@@ -132,9 +132,9 @@ contains
     do k = bottom, top, -1
       a = a_mid(layout, k)
       b = b_mid(layout, k)
-      t(:n) = real(temperature(first:first + n - 1, k), dp)
+      t(:n) = real(temperature(:, k), dp)
       if (k == bottom) then
-        plume_energy(:n) = heat_capacity*t(:n) + latent_heat*real(humidity(first:first + n - 1, k), dp)
+        plume_energy(:n) = heat_capacity*t(:n) + latent_heat*real(humidity(:, k), dp)
         p(:n) = a + b*real(surface_pressure, dp)
         virtual(:n) = t(:n)
       end if
@@ -142,11 +142,11 @@ contains
         p_below = p(i)
         virtual_below = virtual(i)
         p(i) = a + b*real(surface_pressure(i), dp)
-        virtual(i) = t(i)*(1.0_dp + (r_vapour/r_dry - 1.0_dp)*real(humidity(first + i - 1, k), dp))
+        virtual(i) = t(i)*(1.0_dp + (r_vapour/r_dry - 1.0_dp)*real(humidity(i, k), dp))
         plume_energy(i) = plume_energy(i) - 0.5_dp*r_dry*(virtual(i) + virtual_below)*log_ratio(p_below, p(i))
       end do
       if (k > lowest) cycle
-      call saturate(n, temperature(first:first + n - 1, k), e_sat)
+      call saturate(n, temperature(:, k), e_sat)
       do i = 1, n
         q_sat = (r_dry/r_vapour)*e_sat(i)/p(i)
         buoyancy(i, k) = real(gravity*t(i)*(plume_energy(i) - heat_capacity*t(i) - latent_heat*q_sat) &
