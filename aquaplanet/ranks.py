@@ -1,10 +1,13 @@
 """Work spread over MPI ranks. Rank 0 runs the host; every rank holds one object, whose methods rank 0 calls."""
 
+import math
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from hybridcam.transposition import rows_by_column
 
 type Arguments = Callable[[int], tuple[Any, ...]]  # for each rank
 
@@ -67,21 +70,33 @@ class Ranks:
             return error
 
 
+class Rows(NamedTuple):
+    """Arrays of shape (..., column) as one table with a row for each column, which is quick to split, send and join."""
+
+    shapes: dict[str, tuple[int, ...]]  # without the column
+    table: np.ndarray
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray]) -> Self:
+        return cls({name: values.shape[:-1] for name, values in arrays.items()}, rows_by_column([*arrays.values()]))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
+        parts = np.split(np.ascontiguousarray(self.table.T), ends[:-1])
+        return {name: part.reshape(*shape, -1) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+
+
 class ColumnShares:
-    """Splits arrays by the global columns that each rank holds, and joins them. The column axis is 0 or -1."""
+    """Splits arrays whose first axis is the global column among the ranks, and joins them."""
 
     def __init__(self, columns: list[np.ndarray]) -> None:
         self._columns = columns
 
-    def part(self, arrays: dict[str, np.ndarray], rank: int, axis: int = -1) -> dict[str, np.ndarray]:
-        return {name: values.take(self._columns[rank], axis) for name, values in arrays.items()}
+    def part(self, values: np.ndarray, rank: int) -> np.ndarray:
+        return values.take(self._columns[rank], axis=0)
 
-    def join(self, parts: list[dict[str, np.ndarray]], axis: int = -1) -> dict[str, np.ndarray]:
-        joined = {}
-        for name, first in parts[0].items():
-            shape = list(first.shape)
-            shape[axis] = sum(map(len, self._columns))
-            joined[name] = np.empty(shape, first.dtype)
-            for columns, part in zip(self._columns, parts, strict=True):
-                joined[name][columns if axis == 0 else (..., columns)] = part[name]
+    def join(self, parts: list[np.ndarray]) -> np.ndarray:
+        joined = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+        for columns, part in zip(self._columns, parts, strict=True):
+            joined[columns] = part
         return joined

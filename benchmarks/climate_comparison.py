@@ -18,7 +18,7 @@ GRID = Grid(16, 32)
 AREA, LONG_AREA = GRID.weights / 2, Grid(24, 48).weights / 2
 PRESSURE = GRID.midpoint_pressure(np.array(98480.0)) / 100
 TROPOSPHERE, CONVECTING = slice(12, None), slice(14, None)  # levels 13-30 and 15-30
-SCORED_DAYS = slice(10, 20)
+SCORED_DAYS, SETTLED_DAYS = slice(10, 20), slice(4, 12)
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 GLOBAL_MEANS = {
     "PRECT": ("Precipitation (mm/day)", 1000 * SECONDS_PER_DAY),
@@ -51,12 +51,21 @@ def builtin_run(case: Path) -> Zonal:
     return means
 
 
-def mean(run: Zonal, name: str) -> np.ndarray:
-    return run[name][SCORED_DAYS].mean(axis=0)
+def spcam3_run(path: Path) -> Zonal:
+    return {str(name): field.values for name, field in xr.load_dataset(path, decode_times=False).items()}
 
 
-def rms_profile(run: Zonal, name: str) -> np.ndarray:
-    return np.sqrt((run[f"{name}_RMS"][SCORED_DAYS].astype(float) ** 2).mean(axis=0) @ AREA)
+def start_of(path: Path) -> Zonal:
+    start = xr.load_dataset(path, decode_times=False)
+    return {name: start[name].mean(["time", "lon"]).transpose("lev", "lat").values for name in STATES}
+
+
+def mean(run: Zonal, name: str, days: slice = SCORED_DAYS) -> np.ndarray:
+    return run[name][days].mean(axis=0)
+
+
+def rms_profile(run: Zonal, name: str, days: slice = SCORED_DAYS) -> np.ndarray:
+    return np.sqrt((run[f"{name}_RMS"][days].astype(float) ** 2).mean(axis=0) @ AREA)
 
 
 def distance(difference: np.ndarray) -> float:
@@ -69,19 +78,21 @@ def print_row(label: str, cells: list[str]) -> None:
     print("|", " | ".join([label, *cells]), "|")
 
 
-def print_comparison(pairs: dict[str, tuple[Zonal, Zonal]], starts: dict[str, Zonal]) -> None:
+def print_comparison(pairs: dict[str, tuple[Zonal, Zonal]], starts: dict[str, Zonal], days: slice) -> None:
     """Each cell holds a run and, in brackets, what it is compared with."""
-    print_row("Days 11-20", list(pairs))
+    print_row(f"Days {days.start + 1}-{days.stop}", list(pairs))
     for name, (label, scale) in STATES.items():
-        cells = [f"{scale * distance(mean(run, name) - mean(truth, name)):.2f}" for run, truth in pairs.values()]
+        cells = [
+            f"{scale * distance(mean(run, name, days) - mean(truth, name, days)):.2f}" for run, truth in pairs.values()
+        ]
         print_row(f"{label}, RMS", cells)
-        kept = [scale * distance(starts[key][name] - mean(truth, name)) for key, (_, truth) in pairs.items()]
+        kept = [scale * distance(starts[key][name] - mean(truth, name, days)) for key, (_, truth) in pairs.items()]
         print_row("- keeping the initial state", [f"{value:.2f}" for value in kept])
     for name, (label, scale) in GLOBAL_MEANS.items():
-        values = [[scale * mean(run, name) @ AREA for run in pair] for pair in pairs.values()]
+        values = [[scale * mean(run, name, days) @ AREA for run in pair] for pair in pairs.values()]
         print_row(label, [f"{ours:.2f} ({theirs:.2f})" for ours, theirs in values])
     for name, (label, _) in TENDENCIES.items():
-        ratios = [np.divide(*(rms_profile(run, name)[CONVECTING] for run in pair)) for pair in pairs.values()]
+        ratios = [np.divide(*(rms_profile(run, name, days)[CONVECTING] for run in pair)) for pair in pairs.values()]
         print_row(f"RMS {label}, ratio on levels 15-30", [f"{each.min():.2f}-{each.max():.2f}" for each in ratios])
 
 
@@ -149,15 +160,17 @@ def draw_long_runs(runs: dict[str, Zonal], published: np.ndarray) -> None:
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
 def main(folder: Path, data: Path) -> None:
     ours = {name: builtin_run(folder / name) for name in SAME_START}
-    spcam3, starts = {}, {}
-    for climate in CLIMATES:
-        means = xr.load_dataset(data / "means" / f"{climate}_daily_zonal.nc", decode_times=False)
-        spcam3[climate] = {str(name): field.values for name, field in means.items()}
-        start = xr.load_dataset(data / "initial" / f"{climate}_start.nc", decode_times=False)
-        starts[climate] = {name: start[name].mean(["time", "lon"]).transpose("lev", "lat").values for name in STATES}
+    spcam3 = {climate: spcam3_run(data / "means" / f"{climate}_daily_zonal.nc") for climate in CLIMATES}
+    starts = {climate: start_of(data / "initial" / f"{climate}_start.nc") for climate in CLIMATES}
     pairs = {f"{climate} (SPCAM3)": (ours[climate], spcam3[climate]) for climate in CLIMATES}
     pairs["control (unaccelerated)"] = ours["control"], ours["unaccelerated"]
-    print_comparison(pairs, {key: starts[key.split()[0]] for key in pairs})
+    print_comparison(pairs, {key: starts[key.split()[0]] for key in pairs}, SCORED_DAYS)
+    settled = data / "settled"
+    print_comparison(
+        {it: (builtin_run(folder / f"settled-{it}"), spcam3_run(settled / f"{it}_daily_zonal.nc")) for it in CLIMATES},
+        {climate: start_of(settled / f"{climate}_start.nc") for climate in CLIMATES},
+        SETTLED_DAYS,
+    )
     FIGURES.mkdir(exist_ok=True)
     draw_same_start(ours, spcam3)
 

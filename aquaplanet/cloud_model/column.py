@@ -25,12 +25,13 @@ class Column(NamedTuple):
     face_volume: LaneArray  # its inverse
     face_inverse_spacing: LaneArray  # between layer centres (1/m)
     face_energy_step: LaneArray  # host's dry static energy over cp below the face, less that above (K)
+    cells: tuple[bool, ...]  # one for each x: a tuple's length is known to the compiler, which then unrolls the loops
 
 
 @subkernel
-def hydrostatic_column(host: LaneArray) -> Column:
+def hydrostatic_column(host: LaneArray, cells: tuple[bool, ...]) -> Column:
     mass, thickness, sponge, density, volume, inverse_spacing, energy_step = as_lanes(lane_zeros((7, LEVELS + 1)))
-    column = Column(mass, thickness, sponge, density, volume, inverse_spacing, energy_step)
+    column = Column(mass, thickness, sponge, density, volume, inverse_spacing, energy_step, cells)
     depth = as_lanes(lane_zeros((LEVELS,)))  # of a layer's centre below the top layer's
     for k in range(LEVELS):
         top, bottom = host[INTERFACE_PRESSURE, k], host[INTERFACE_PRESSURE, k + 1]
@@ -56,7 +57,7 @@ def hydrostatic_column(host: LaneArray) -> Column:
 def face_volumes(host_array: np.ndarray) -> np.ndarray:
     """The specific volume (m3/kg) on each face, which turns a mass flux into a speed."""
     volumes = lane_zeros((LEVELS + 1,))
-    column, lanes = hydrostatic_column(as_lanes(host_array)), as_lanes(volumes)
+    column, lanes = hydrostatic_column(as_lanes(host_array), (True,)), as_lanes(volumes)
     for k in range(LEVELS + 1):
         lanes[k] = column.face_volume[k]
     return volumes

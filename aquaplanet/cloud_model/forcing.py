@@ -4,6 +4,7 @@ With acceleration a, the model runs for 1/a of the time, and each step's change 
 This acts on non-precipitating water and its static energy, so precipitating water counts a times in the budgets.
 """
 
+from aquaplanet.cloud_model.column import Column
 from aquaplanet.cloud_model.state import ENERGY, HEATING, LEVELS, MEAN_ENERGY, MEAN_WATER, MOISTENING, WATER
 from aquaplanet.simd.kernels import subkernel
 from aquaplanet.simd.lanes import LaneArray, Lanes, any_lane, broadcast, maximum, minimum, where
@@ -11,11 +12,11 @@ from aquaplanet.simd.lanes import LaneArray, Lanes, any_lane, broadcast, maximum
 
 @subkernel
 def force_means(
-    state: LaneArray, host: LaneArray, level_means: LaneArray, means: LaneArray, dt: Lanes, acceleration: float,
-    active: Lanes,
+    state: LaneArray, host: LaneArray, column: Column, level_means: LaneArray, means: LaneArray, dt: Lanes,
+    acceleration: float, active: Lanes,
 ) -> None:  # fmt: skip
     """Shift each level uniformly. `means` holds the last step's result, and changes in the `active` lanes only."""
-    nx = state.shape[2]
+    nx = len(column.cells)
     for k in range(LEVELS):
         energy, water = level_means[0, k], level_means[1, k]
         warming = acceleration * dt * host[HEATING, k] + (acceleration - 1) * (energy - means[MEAN_ENERGY, k])

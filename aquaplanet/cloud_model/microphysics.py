@@ -34,6 +34,8 @@ from aquaplanet.simd.lanes import (
     log2,
     maximum,
     minimum,
+    rough_exp2,
+    rough_log2,
     sqrt,
     where,
 )
@@ -112,13 +114,13 @@ def saturation_humidity(saturation: LaneArray, k: int, phase_temperature: Lanes,
     return humidity, humidity * math.log(2) * (saturation[k, 0, 1] + liquid * saturation[k, 1, 1])
 
 
-@subkernel
+@formula
 def _condense(
-    state: LaneArray, k: int, host_temperature: Lanes, saturation: LaneArray, dt: Lanes, heating: LaneArray,
+    state: LaneArray, nx: int, k: int, host_temperature: Lanes, saturation: LaneArray, dt: Lanes, heating: LaneArray,
     group: np.ndarray, saturated: LaneArray,
 ) -> None:  # fmt: skip
     """Heat one level, then adjust it to saturation by one Newton step from the last step's cloud and phase."""
-    for i in range(state.shape[2]):
+    for i in range(nx):
         temperature = host_temperature + state[WARMTH, k, i]
         energy, water, cloud = state[ENERGY, k, i] + dt * heating[group[i]], state[WATER, k, i], state[CLOUD, k, i]
         latent = cloud_latent_heat(temperature)
@@ -146,8 +148,8 @@ def microphysics(
     Sets the means of non-precipitating ENERGY and of WATER. Returns the mean water that reached the surface, and
     its frozen part (kg/m2).
     """
-    nx = state.shape[2]
-    saturated, falling_precipitation, falling_ice, falling_heat = rows[:4]
+    nx = len(column.cells)
+    saturated, falling_precipitation, falling_ice, falling_heat = rows[0], rows[1], rows[2], rows[3]
     for i in range(nx):
         falling_precipitation[i] = falling_ice[i] = falling_heat[i] = 0.0
     for k in range(LEVELS):
@@ -155,7 +157,7 @@ def microphysics(
         inverse_mass, fall_time = 1 / mass, dt / column.thickness[k]
         ice_courant = minimum(fall_time * ICE_FALL_SPEED * sqrt(SEA_LEVEL_DENSITY * column.thickness[k] / mass), 1.0)
         ice_conversion = AUTOCONVERSION_RATE * ice_stickiness(host_temperature)
-        _condense(state, k, host_temperature, saturation, dt, heating[k], group, saturated)
+        _condense(state, nx, k, host_temperature, saturation, dt, heating[k], group, saturated)
 
         total_energy = total_water = broadcast(0.0)
         for i in range(nx):
@@ -167,20 +169,22 @@ def microphysics(
             if any_lane(cloud + abs(precipitation) > 0):
                 liquid = cloud * liquid_share(temperature)
                 ice = cloud - liquid
-                amount = log2(maximum(precipitation, 1e-12)) - _AMOUNT_CENTRE
-                collection = dt * exp2(_parabola(rates, k, _COLLECT_LIQUID, amount))
-                from_liquid = collection * liquid + dt * AUTOCONVERSION_RATE * maximum(liquid - LIQUID_THRESHOLD, 0.0)
-                from_ice = exp2(_parabola(rates, k, _COLLECT_ICE, amount)) * ice
-                from_ice = minimum(dt * (from_ice + ice_conversion * maximum(ice - ICE_THRESHOLD, 0.0)), ice)
-                # One division serves both: collection is implicit in cloud, and evaporation goes as 1 - q / q_sat.
-                drying = dt * exp2(_parabola(rates, k, _EVAPORATE, amount)) * maximum(saturated[i] - water, 0.0)
                 cloudy = cloud > 0
-                quotient = where(cloudy, from_liquid, drying) / where(cloudy, 1 + collection, saturated[i])
+                amount = rough_log2(maximum(precipitation, 1e-12)) - _AMOUNT_CENTRE
+                # Cloudy air collects and clear air evaporates, so one exponential and one division serve both.
+                # Collection is implicit in cloud, and evaporation goes as 1 - q / q_sat.
+                either = _parabola(rates, k, _COLLECT_LIQUID, amount), _parabola(rates, k, _EVAPORATE, amount)
+                rate = dt * rough_exp2(where(cloudy, *either))
+                from_liquid = rate * liquid + dt * AUTOCONVERSION_RATE * maximum(liquid - LIQUID_THRESHOLD, 0.0)
+                from_ice = rough_exp2(_parabola(rates, k, _COLLECT_ICE, amount)) * ice
+                from_ice = minimum(dt * (from_ice + ice_conversion * maximum(ice - ICE_THRESHOLD, 0.0)), ice)
+                drying = rate * maximum(saturated[i] - water, 0.0)
+                quotient = where(cloudy, from_liquid, drying) / where(cloudy, 1 + rate, saturated[i])
                 converted = where(cloudy, quotient + from_ice, 0.0)
                 gained = where(cloudy, converted, -minimum(quotient, 0.5 * precipitation))
                 gained = where(precipitation + gained < where(cloudy, 1e-12, TRACE), -precipitation, gained)
                 precipitation += gained
-                fallen = precipitation * minimum(fall_time * exp2(_parabola(rates, k, _FALL, amount)), 1.0)
+                fallen = precipitation * minimum(fall_time * rough_exp2(_parabola(rates, k, _FALL, amount)), 1.0)
                 fallen_ice = ice_courant * (ice - from_ice)
                 cloud -= converted
                 water -= gained

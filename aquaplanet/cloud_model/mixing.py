@@ -52,8 +52,8 @@ def buoyancy_and_mixing(
 ) -> None:
     """Set the buoyancy (m/s2) and diffusivity (m2/s) at cell centres. The host mixes by the mean wind's own shear."""
     u, descent = state[WIND], state[DESCENT]
-    nx = u.shape[1]
-    shear_top, shear_bottom = rows[:2]  # squared, at corners
+    nx = len(column.cells)
+    shear_top, shear_bottom = rows[0], rows[1]  # squared, at corners
     for i in range(nx):
         shear_top[i] = 0.0
     for k in range(LEVELS):

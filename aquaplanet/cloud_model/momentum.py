@@ -45,9 +45,10 @@ def accelerate_flow(
 ) -> None:
     """Advance WIND and DESCENT without pressure. The present tendencies replace the `earlier` ones."""
     u, descent = state[WIND], state[DESCENT]
-    nx = u.shape[1]
+    nx = len(column.cells)
     # Fluxes of u and of w: sideways, through the top of their cells, and through the bottom.
-    u_side, u_top, u_bottom, w_side, w_top, w_bottom, face_buoyancy = rows[:7]  # the last is twice its value
+    u_side, u_top, u_bottom, w_side, w_top, w_bottom = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+    face_buoyancy = rows[6]  # twice its value
     for i in range(nx):
         u_top[i] = 0.0
         w = descent[1, i] * column.face_volume[1]

@@ -12,8 +12,8 @@ from aquaplanet.simd.kernels import formula, subkernel
 from aquaplanet.simd.lanes import LaneArray, Lanes, broadcast, maximum
 
 
-def fourier_modes(nx: int, dx: float) -> tuple[np.ndarray, np.ndarray]:
-    """The forward and inverse matrices (2, output, input, symmetry), and each mode's eigenvalue of -d2/dx2."""
+def fourier_modes(nx: int, dx: float) -> tuple[np.ndarray, np.ndarray, tuple[bool, ...]]:
+    """The forward and inverse matrices (2, output, input, symmetry), the eigenvalues of -d2/dx2, and `Column.cells`."""
     index = np.arange(nx // 4)[:, None]
     wavenumber = 2 * index + np.array([0, 1, 1, 2])  # cosines, then sines
     phase = 2 * np.pi * wavenumber[:, None, :] * (index + 0.5) / nx
@@ -21,7 +21,8 @@ def fourier_modes(nx: int, dx: float) -> tuple[np.ndarray, np.ndarray]:
     modes /= np.sqrt(4 * (modes**2).sum(axis=1, keepdims=True))
     modes[0, :, 0] = 0  # the horizontal mean of the pressure moves nothing sideways
     eigenvalues = (2 / dx * np.sin(np.pi * np.maximum(wavenumber, 1) / nx)) ** 2
-    return np.array([modes, modes.transpose(1, 0, 2)], np.float32), eigenvalues.ravel().astype(np.float32)
+    matrices = np.array([modes, modes.transpose(1, 0, 2)], np.float32)
+    return matrices, eigenvalues.ravel().astype(np.float32), (True,) * nx
 
 
 @subkernel
@@ -43,9 +44,9 @@ def _butterfly(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> tuple[Lanes, Lanes, La
 
 
 @formula
-def _products(matrix: np.ndarray, values: LaneArray, output: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _products(matrix: np.ndarray, values: LaneArray, output: int, quarter: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     a = b = c = d = broadcast(0.0)
-    for j in range(matrix.shape[1]):
+    for j in range(quarter):
         a += matrix[output, j, 0] * values[4 * j]
         b += matrix[output, j, 1] * values[4 * j + 1]
         c += matrix[output, j, 2] * values[4 * j + 2]
@@ -65,9 +66,8 @@ def project(
 ) -> None:
     """Remove the divergent part of the flow: u -= d(phi)/dx, and the mass flux follows from continuity."""
     u, descent = state[WIND], state[DESCENT]
-    row, folded = rows[:2]
-    forward, inverse = matrices
-    nx = u.shape[1]
+    row, folded, forward, inverse = rows[0], rows[1], matrices[0], matrices[1]
+    nx = len(column.cells)
     half, quarter = nx // 2, nx // 4
     for k in range(LEVELS):
         mass_over_dx = column.mass[k] * (1 / dx)
@@ -79,7 +79,7 @@ def project(
             for symmetry in range(4):
                 folded[4 * j + symmetry] = combined[symmetry]
         for j in range(quarter):
-            amplitudes = _products(forward, folded, j)
+            amplitudes = _products(forward, folded, j, quarter)
             for symmetry in range(4):
                 mode = 4 * j + symmetry
                 spectrum[k, mode] = (amplitudes[symmetry] + above * spectrum[k - 1, mode]) * inverse_pivot[k, mode]
@@ -89,7 +89,7 @@ def project(
             folded[mode] = spectrum[k, mode] + below * inverse_pivot[k, mode] * spectrum[k + 1, mode]
             spectrum[k, mode] = folded[mode]
         for j in range(quarter):
-            a, b, c, d = _products(inverse, folded, j)
+            a, b, c, d = _products(inverse, folded, j, quarter)
             row[j], row[nx - 1 - j], row[half - 1 - j], row[half + j] = _butterfly(a, b, c, d)
         for i in range(nx):
             u[k, i] -= (row[i] - row[i - 1]) * (1 / dx)
@@ -103,7 +103,7 @@ def project(
 def survey_flow(state: LaneArray, column: Column, dx: float, mean_wind: LaneArray) -> Lanes:
     """Set each level's mean wind, and return a bound on the Courant number per second."""
     u, descent = state[WIND], state[DESCENT]
-    nx = u.shape[1]
+    nx = len(column.cells)
     rate = broadcast(0.0)
     for k in range(LEVELS):
         total = fastest = strongest = broadcast(0.0)

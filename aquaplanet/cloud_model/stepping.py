@@ -2,6 +2,8 @@
 
 Each lane takes the steps that its own Courant number allows. A lane that finishes early is set aside while the
 others go on, so its result does not depend on its neighbours.
+
+The schemes name their scratch `rows` one index at a time: unpacking a slice makes Numba's loops slower.
 """
 
 import numpy as np
@@ -120,6 +122,7 @@ def advance(
     work_array: np.ndarray,
     matrices: np.ndarray,
     eigenvalues: np.ndarray,
+    cells: tuple[bool, ...],
     dx: float,
     longest_step: float,
     acceleration: float,
@@ -132,7 +135,7 @@ def advance(
     state, means, seen = as_lanes(state_array), as_lanes(means_array), as_lanes(seen_array)
     cover, host, heating = as_lanes(cover_array), as_lanes(host_array), as_lanes(heating_array)
     work = as_lanes(work_array)
-    nx, groups = state.shape[2], heating.shape[1]
+    nx, groups = len(cells), heating.shape[1]
     group = np.arange(nx) * groups // nx
     last, earlier, set_aside = work[_LAST:_EARLIER], work[_EARLIER:_BUOYANCY], work[_SET_ASIDE:]
     buoyancy, diffusivity, inverse_pivot = work[_BUOYANCY], work[_DIFFUSIVITY], work[_INVERSE_PIVOT]
@@ -142,7 +145,7 @@ def advance(
     totals_array = lane_zeros((TOTALS,))
     totals = as_lanes(totals_array)
 
-    column = hydrostatic_column(host)
+    column = hydrostatic_column(host, cells)
     saturation, rates = tabulate(host, column)
     factorise(column, eigenvalues, inverse_pivot)
     zero = broadcast(0.0)
@@ -180,7 +183,7 @@ def advance(
         if steps_taken % SAMPLE_INTERVAL == 0:
             _sample(state, host, saturation, weight, group, seen, cover)
             samples += weight
-        force_means(state, host, level_means, means, dt, acceleration, active)
+        force_means(state, host, column, level_means, means, dt, acceleration, active)
 
         totals[SURFACE_WATER] += where(active, acceleration * water, 0.0)
         totals[SURFACE_ICE] += where(active, acceleration * ice, 0.0)

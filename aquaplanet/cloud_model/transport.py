@@ -29,10 +29,11 @@ def _sweep_sideways(
     state: LaneArray, column: Column, dx: float, dt: Lanes, diffusivity: LaneArray, rows: LaneArray
 ) -> None:
     u = state[WIND]
-    nx = u.shape[1]
+    nx = len(column.cells)
     courant = dt * (1 / dx)
-    # The first three are on east faces. The air is a cell's after the sweep; each face may use half of the cell's room.
-    from_west, from_east, antidiffusion, half_air, inverse_air, upwind, room_above, room_below = rows[:8]
+    from_west, from_east, antidiffusion = rows[0], rows[1], rows[2]  # on east faces
+    half_air, inverse_air = rows[3], rows[4]  # in a cell after the sweep; each face may use half of the cell's room
+    upwind, room_above, room_below = rows[5], rows[6], rows[7]
     for k in range(LEVELS):
         conductance = horizontal_enhancement(column.thickness[k], dx) * courant * (0.5 / dx)
         for i in range(nx):
@@ -69,7 +70,7 @@ def _sweep_downwards(
     state: LaneArray, column: Column, dx: float, dt: Lanes, diffusivity: LaneArray, rows: LaneArray
 ) -> None:
     u, descent = state[WIND], state[DESCENT]
-    nx = u.shape[1]
+    nx = len(column.cells)
     courant = dt * (1 / dx)
     differences, inflows = rows[:SCALARS], rows[SCALARS:]  # across the face above
     for scalar in range(SCALARS):

@@ -14,7 +14,7 @@ from aquaplanet.cloud_model.settings import CloudModelSettings
 from aquaplanet.fields import PROFILE, SECTION, SURFACE, Field
 from aquaplanet.grid import Grid
 from aquaplanet.physics.region import Arrays, Region, Sunlight
-from aquaplanet.ranks import ColumnShares, Ranks
+from aquaplanet.ranks import ColumnShares, Ranks, Rows
 from aquaplanet.settings import Settings
 from hybridcam.constants import BLOCK_WIDTH
 from hybridcam.errors import Refusal
@@ -75,10 +75,12 @@ class CloudModelRegion(Region):
         needed = {name: inputs[name] for name in self.variables}
         # Radiation is called for each half of a step centred on the time at which SOLIN is recorded.
         needed["SOLIN"], needed["COSZRS"] = np.stack([sunlight(-0.25), sunlight(0.25)], axis=1)
-        outputs = self._shares.join(self._ranks.call("step", lambda rank: (self._shares.part(needed, rank),)))
+        shapes, table = Rows.of(needed)
+        names = {name for name, field in self.OUTPUTS.items() if name in wanted or field.dimensions == SURFACE}
+        names |= {"DT", "DQ", "PRECT"}
+        parts = self._ranks.call("answer", lambda rank: (Rows(shapes, self._shares.part(table, rank)), names))
+        outputs = Rows(parts[0].shapes, self._shares.join([part.table for part in parts])).arrays()
         outputs["NNDT"], outputs["NNDQ"] = outputs.pop("DT"), outputs.pop("DQ")
-        if any(name.startswith("CRM_") for name in wanted):
-            outputs |= self._shares.join(self._ranks.call("cross_sections"))
         return outputs
 
     def attributes(self) -> dict[str, Any]:
@@ -86,7 +88,8 @@ class CloudModelRegion(Region):
         return values | {"crm_rad_columns": self._settings.crm_rad_columns or self._settings.crm_nx}
 
     def memory(self) -> Arrays:
-        return self._shares.join(self._ranks.call("memory"), axis=0)
+        parts = self._ranks.call("memory")
+        return {name: self._shares.join([part[name] for part in parts]) for name in parts[0]}
 
     def restore(self, memory: Arrays) -> None:
-        self._ranks.call("restore", lambda rank: (self._shares.part(memory, rank, axis=0),))
+        self._ranks.call("restore", lambda rank: ({name: self._shares.part(it, rank) for name, it in memory.items()},))

@@ -5,7 +5,7 @@ mean, and the host then takes that mean (Khairoutdinov, Randall and DeMott 2005)
 condensate stays in the cloud model. There is no momentum feedback.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from aquaplanet.grid import LEVELS as HOST_LEVELS
 from aquaplanet.physics.region import Arrays
 from aquaplanet.radiation.gases import OZONE_MASS_PER_VOLUME, Gases
 from aquaplanet.radiation.scheme import Radiation
+from aquaplanet.ranks import Rows
 from aquaplanet.simd.kernels import kernel
 from aquaplanet.simd.lanes import WIDTH, as_lanes, broadcast, lane_zeros
 from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, WATER_DENSITY
@@ -83,6 +84,13 @@ class Superparameterization:
         return {
             name: self._to_columns(values) for name, values in (outputs | {"DT": heating, "DQ": moistening}).items()
         }
+
+    def answer(self, inputs: Rows, names: Set[str]) -> Rows:
+        """`step` as a message between ranks, with only the results that are named."""
+        outputs = self.step(inputs.arrays())
+        if any(name.startswith("CRM_") for name in names):
+            outputs |= self.cross_sections()
+        return Rows.of({name: values for name, values in outputs.items() if name in names})
 
     def memory(self) -> Arrays:
         """All that a restart needs, with the column as the leading axis."""

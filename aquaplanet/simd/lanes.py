@@ -8,6 +8,7 @@ neighbours in the block. The functions here also take plain numbers in kernels, 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -182,7 +183,7 @@ def _unit_series(function: Callable[[Any], Any], low: float, high: float, degree
     return tuple(float(np.float32(c)) for c in fit.convert(kind=np.polynomial.Polynomial).coef)
 
 
-def _emit_exp2(builder: Any, x: Any) -> Any:
+def _emit_exp2(builder: Any, x: Any, degree: int = 4) -> Any:
     """2^x = 2^n 2^f with n the nearest integer, which goes straight into the exponent bits."""
     for symbol, bound in (("<", -125.0), (">", 127.0)):
         limit = _FLOATS([bound] * WIDTH)
@@ -191,18 +192,20 @@ def _emit_exp2(builder: Any, x: Any) -> Any:
     rounder = _FLOATS([12582912.0] * WIDTH)
     shifted = builder.fadd(x, rounder)
     fraction = builder.fsub(x, builder.fsub(shifted, rounder))
-    series = _horner(builder, (1.0, *_unit_series(lambda f: np.expm1(f * math.log(2)) / f, -0.501, 0.5, 4)), fraction)
+    series = _horner(
+        builder, (1.0, *_unit_series(lambda f: np.expm1(f * math.log(2)) / f, -0.501, 0.5, degree)), fraction
+    )
     exponent = builder.shl(builder.add(builder.bitcast(shifted, _INTEGERS), _splat(127)), _splat(23))
     return builder.fmul(series, builder.bitcast(exponent, _FLOATS), flags=_FLAGS)
 
 
-def _emit_log2(builder: Any, x: Any) -> Any:
+def _emit_log2(builder: Any, x: Any, degree: int = 7) -> Any:
     """log2 x = n + log2 m, with x = m 2^n and m between sqrt(1/2) and sqrt(2)."""
     bits = builder.bitcast(x, _INTEGERS)
     exponent = builder.ashr(builder.sub(bits, _splat(0x3F3504F3)), _splat(23))
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, _splat(23))), _FLOATS)
     excess = builder.fsub(mantissa, _FLOATS([1.0] * WIDTH))
-    series = _horner(builder, _unit_series(lambda e: np.log2(1 + e) / e, 0.5**0.5 - 1, 2**0.5 - 1, 7), excess)
+    series = _horner(builder, _unit_series(lambda e: np.log2(1 + e) / e, 0.5**0.5 - 1, 2**0.5 - 1, degree), excess)
     return builder.fadd(builder.fmul(series, excess, flags=_FLAGS), builder.sitofp(exponent, _FLOATS), flags=_FLAGS)
 
 
@@ -215,6 +218,18 @@ def exp2(value: Lanes) -> Lanes:
 @_lanewise(LANES, (LANES,), _emit_log2)
 def log2(value: Lanes) -> Lanes:
     """The base-2 logarithm; in lanes the value must not be negative, and zero gives -127."""
+    return np.log2(value)
+
+
+@_lanewise(LANES, (LANES,), partial(_emit_exp2, degree=2))
+def rough_exp2(value: Lanes) -> Lanes:
+    """Likewise to 3e-4, for rates that are not known better."""
+    return np.exp2(value)
+
+
+@_lanewise(LANES, (LANES,), partial(_emit_log2, degree=3))
+def rough_log2(value: Lanes) -> Lanes:
+    """Likewise to 5e-4."""
     return np.log2(value)
 
 

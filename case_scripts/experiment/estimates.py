@@ -80,6 +80,7 @@ class Estimates:
         factor = parse_overrides(design.reference.namelist, "reference.namelist").get(GROUP, {}).get("crm_accel_factor")
         factor = int(design.host == "builtin") if factor is None else factor  # the hosts' defaults
         speed_up = 1 + 0.7 * factor if isinstance(factor, int | float) and factor > 0 else 1
+        speed_up *= 1.4 if design.host == "builtin" and factor == 1 else 1  # the longer step
         disk = self._run_bytes("sp", steps, lines)
         return _cost(START + steps * self.columns * REFERENCE_COLUMN_STEP[design.host] / speed_up, disk)
 

@@ -16,6 +16,8 @@ from hybridcam.tapes import PER_TAPE, TAPES
 
 PROGRAM = [sys.executable, "-P", "-m", "aquaplanet"]
 REFUSED = 2
+LONG_CLOUD_STEP = 30  # s
+_VALIDATED = {"crm_dx": 4000, "crm_accel_factor": 1}
 HISTORY_LISTS = (*(f"fincl{tape + 1}" for tape in range(TAPES)), *PER_TAPE)
 
 
@@ -29,10 +31,19 @@ class BuiltinHost(Host):
         bundles = [self.from_run_folder(path) for path in self.settings.networks]
         return {"camexp": {"nlat": nlat, "nlon": nlon, "physics": self.settings.physics, "nn_bundles": bundles or None}}
 
+    def adapted(self, namelist: Namelist, overrides: Namelist) -> Namelist:
+        """The default cloud models get a longer step. Others keep SPCAM3's, as only those were validated."""
+        keys = namelist[GROUP]
+        is_default = all(keys.get(key, value) == value for key, value in _VALIDATED.items())
+        if self.settings.physics == "sp" and is_default:
+            return namelist | {GROUP: keys | {"crm_dt": keys.get("crm_dt", LONG_CLOUD_STEP)}}
+        return namelist
+
     def _without_atm_in(self, layered: Namelist) -> Namelist:
-        """The checkpoint knows the tapes, which are all that the layers do not settle."""
+        """The checkpoint knows the tapes and the cloud models' step, which are all that the layers do not settle."""
         stored = self._checkpoint_header()["settings"]
-        return {GROUP: layered[GROUP] | {key: stored[key] or [""] for key in HISTORY_LISTS}}
+        step = {"crm_dt": stored["crm_dt"]} if self.settings.physics == "sp" else {}
+        return {GROUP: layered[GROUP] | step | {key: stored[key] or [""] for key in HISTORY_LISTS}}
 
     def _most_ranks(self) -> int:
         nlat, nlon = self.settings.shape

@@ -2,13 +2,25 @@ import numpy as np
 import pytest
 from numba import njit
 
-from aquaplanet.simd.lanes import any_lane, as_lanes, clip, exp, lane_zeros, log, maximum, sqrt, where
+from aquaplanet.simd.lanes import (
+    any_lane,
+    as_lanes,
+    clip,
+    exp,
+    lane_zeros,
+    log,
+    maximum,
+    rough_exp2,
+    rough_log2,
+    sqrt,
+    where,
+)
 from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water, specific_humidity
 
 
 @njit
 def evaluate(values):
-    results = lane_zeros((6, len(values)))
+    results = lane_zeros((8, len(values)))
     x, out = as_lanes(values), as_lanes(results)
     total = 0.0
     for i in range(len(x)):
@@ -18,6 +30,7 @@ def evaluate(values):
         out[2, i] = where((x[i] > 1) & ~(x[i] >= 9), sqrt(x[i]), -1.0)
         out[3, i] = clip(abs(2 - x[i]) / x[i], 0.5, 3.0)
         out[4, i] = total
+        out[6, i], out[7, i] = rough_exp2(-x[i]), rough_log2(x[i])
         if any_lane(x[i] > 40):
             out[5, i] = saturation_over_water(200 + x[i])[0]
     return results
@@ -30,6 +43,8 @@ def test_lanes_agree_with_numpy():
     assert results.ctypes.data % 64 == 0
     np.testing.assert_allclose(results[0], np.exp(-exact), rtol=5e-6)
     np.testing.assert_allclose(results[1], np.log(exact), rtol=5e-7, atol=1e-7)
+    np.testing.assert_allclose(results[6], np.exp2(-exact), rtol=3e-4)
+    np.testing.assert_allclose(results[7], np.log2(exact), atol=5e-4, rtol=0)
     np.testing.assert_allclose(results[2], np.where((x > 1) & (x < 9), np.sqrt(x), -1), rtol=1e-7)
     np.testing.assert_allclose(results[3], np.clip(abs(2 - x) / x, 0.5, 3), rtol=1e-6)
     np.testing.assert_allclose(results[4], exact.cumsum(axis=0), rtol=1e-6)
