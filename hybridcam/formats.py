@@ -32,7 +32,8 @@ class Format:
         """A stored record of any known version, in the present one."""
         version = record.get("format") if isinstance(record, dict) else None
         if type(version) is not int or not 1 <= version <= self.version:
-            raise Refusal(f"{source} has {self.name} format {version}; this hybridcam reads up to {self.version}")
+            stated = f"no {self.name} format" if version is None else f"{self.name} format {version!r}"
+            raise Refusal(f"{source} has {stated}; this hybridcam reads up to {self.version}")
         for upgrade in self.upgrades[version - 1 :]:
             record = upgrade(record)
         return self.stamped(record)

@@ -100,8 +100,8 @@ GROUPS = {
                "The tropical rain belt is too far south", "The tropical rain belt is too far north"),
         Metric("diurnal_amplitude", "Amplitude of the daily cycle of rain, 20S-20N", "mm/day", 1.5, None,
                "The daily cycle of rain is too weak", "The daily cycle of rain is too strong", ratio=True),
-        Metric("diurnal_peak", "Local time of the peak of rain, 20S-20N", "h", 2, None,
-               "Tropical rain peaks too early in the day", "Tropical rain peaks too late in the day", cycle=24),
+        Metric("diurnal_peak", "Crest of the 24-hour wave of rain, 20S-20N", "h", 2, None,
+               "Tropical rain comes too early in the day", "Tropical rain comes too late in the day", cycle=24),
     ],
     "Circulation": [*_hemisphere("north"), *_hemisphere("south")],
     "Equatorial waves": [

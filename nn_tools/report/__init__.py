@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,9 @@ def _contents(study: Study, means: ZonalMeans) -> dict[str, Any]:
     scores = {climate: score for climate in study.climates if (score := statistics.floor_score(study, climate))}
     described: dict[str, list[str]] = {}
     for climate, score in scores.items():
-        described.setdefault(" ".join(score.explanation()), []).append(drawing.climate_name(climate))
+        described.setdefault(" ".join(replace(score, bounds_note="").explanation()), []).append(
+            drawing.climate_name(climate)
+        )
     return {
         "study": study,
         "statistics": statistics,

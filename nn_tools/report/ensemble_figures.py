@@ -55,7 +55,9 @@ def _shares(panel: Axes, letter: str, study: Study) -> None:
         panel.plot([index - 0.12] * 2, [result.share_low, result.share_high], color=look["color"], linewidth=1.2)
         panel.plot(index - 0.12, result.share, **look)
         panel.plot(index + 0.12, result.paper_share, markerfacecolor="none", **look)
-    panel.set_xticks(range(len(study.configurations)), map(drawing.configuration_name, study.configurations))
+    panel.set_xticks(
+        range(len(study.configurations)), map(drawing.configuration_name, study.configurations), rotation=45
+    )
     panel.set(title=f"{letter} +4K: here, and paper (open)", xlim=(-0.6, len(study.configurations) - 0.4))
 
 
