@@ -27,12 +27,15 @@ from aquaplanet.run import Run
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.layers import Dense
 from cam_mods.layout import standard_layout
+from case_scripts.hosts.builtin import LONG_CLOUD_STEP
+from case_scripts.namelist import TEMPLATES
 from hybridcam.levels import VerticalGrid
 
 HOST = [sys.executable, "-m", "aquaplanet"]
 TRAINING = "'NNTBSP','NNQBSP','NNVBSP','NNPSBSP','NNSHFBSP','NNLHFBSP','NNTASP','NNQASP','SOLIN','COSZRS','O3VMR'"
 KEYS = {
     "hybrid": "physics='nn', nn_bundles='../network', nhtfrq=-24",
+    "shipped": "physics='nn', nn_bundles='../shipped', nhtfrq=-24",
     "reference": f"physics='sp', nhtfrq=-24,1, mfilt=30,48, fincl2={TRAINING}",
 }
 
@@ -150,13 +153,14 @@ def report_ranks(root: Path, keys: str, steps: int) -> None:
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(["hybrid", "reference", "ranks"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["hybrid", "shipped", "reference", "ranks"]))
 @click.option("--nlat", "latitudes", type=int, multiple=True, default=(16, 32, 64), show_default=True)
 @click.option("--initial", type=Path, default=Path(__file__).parents[1] / "namelists/initial/control.nc")
 @click.option("--reference-steps", default=4, show_default=True, help="Timed steps of a reference run.")
 @click.option("--reference-warm-up", default=2, show_default=True, help="Steps before those.")
 @click.option("--predict-ranks", default=1, help="Time the shares of so many ranks of a reference run in turn.")
-@click.option("--set", "extra", default="", help="More namelist entries, such as crm_accel_factor=0.")
+@click.option("--set", "extra", default="", help="More namelist entries, such as crm_nx=16.")
+@click.option("--unaccelerated", is_flag=True, help="SPCAM3's cloud-model settings, in place of a case's.")
 def main(
     parts: tuple[str, ...],
     latitudes: tuple[int, ...],
@@ -165,24 +169,27 @@ def main(
     reference_warm_up: int,
     predict_ranks: int,
     extra: str,
+    unaccelerated: bool,
 ) -> None:
     """Time the PARTS (default: all) from a spun-up state. `ranks` needs two idle cores and uses the first grid."""
     from nn_tools.regrid import regrid_file
 
-    parts = parts or ("hybrid", "reference", "ranks")
+    parts = parts or ("hybrid", "shipped", "reference", "ranks")
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         write_reference_network(root / "network")
+        (root / "shipped").symlink_to(TEMPLATES / "networks" / "robust")
         for nlat in latitudes:
             regrid_file(initial, root / f"{nlat}.nc", nlat, 2 * nlat)
             keys = {kind: f"ncdata='../{nlat}.nc', {entries} {extra}" for kind, entries in KEYS.items()}
+            keys["reference"] += ", crm_accel_factor=0" if unaccelerated else f", crm_dt={LONG_CLOUD_STEP}"
             for part in parts:
                 if part == "ranks" and nlat != latitudes[0]:
                     continue
                 print(f"{part}, {nlat}x{2 * nlat}", flush=True)
                 if part == "ranks":
                     report_ranks(root, keys["reference"], 3 * reference_steps)
-                elif part == "hybrid":
+                elif part != "reference":
                     report_start(root, keys[part])
                     report_steps(root, keys[part], 2 * nlat**2, warm_up=2, steps=48)
                 else:

@@ -39,6 +39,13 @@ for path in sys.argv[2:]:
             for name in sys.argv[1].split():
                 file[name][start : start + most]
 """
+WRITE = """
+import sys
+piece = bytes(2_000_000)
+with open(sys.argv[1], "wb") as file:
+    for _ in range(int(sys.argv[2]) // len(piece)):
+        file.write(piece)
+"""
 HYBRIDCAM = ["-c", "from case_scripts.cli import main; main()"]
 
 
@@ -80,6 +87,8 @@ def report(paths: list[Path], folder: Path, options: argparse.Namespace) -> None
             f"{seconds:.2f} s ({seconds / reading:.2f} times; {seconds / samples / yardstick_seconds():.3f} yardsticks "
             f"a sample), {memory:.0f} MB"
         )
+        size = sum(path.stat().st_size for path in out.iterdir())
+        print(f"  only writing as many bytes: {measure('-c', WRITE, out / 'plain', size)[0]:.2f} s")
         if options.train and not longitudes:
             _, memory = measure("-c", TRAIN, out, folder / "trial")
             print(f"  training the largest network of the search space on them: {memory:.0f} MB")

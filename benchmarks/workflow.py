@@ -4,7 +4,6 @@ Run as `./run python -m benchmarks.workflow SMOKE`, where SMOKE is a finished sm
 networks stand for the paper's, whose files are larger but no more numerous.
 """
 
-import json
 import resource
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import time
 from pathlib import Path
 
 from benchmarks.yardstick import yardstick_seconds
+from case_scripts.experiment.records import FORMAT
 from case_scripts.experiment.study import Experiment
 from case_scripts.experiment.tasks import Task
 
@@ -39,9 +39,12 @@ def fill_with_records(paper: Experiment, smoke: Experiment) -> None:
     """Make every task look finished, with a real record of its stage."""
     examples = {task.stage: smoke.records.read(task) for task in smoke.tasks.values()}
     for task in paper.tasks.values():
-        paper.records.path(task).parent.mkdir(parents=True, exist_ok=True)
-        record = examples[task.stage] | {"fingerprint": task.fingerprint, "lengths": task.lengths}
-        paper.records.path(task).write_text(json.dumps(record))
+        paper.records.path(task.key).parent.mkdir(parents=True, exist_ok=True)
+        unread = {"inputs": dict.fromkeys(task.inputs), "measures": dict.fromkeys(task.measures)}
+        FORMAT.write(
+            paper.records.path(task.key),
+            examples[task.stage] | unread | {"settings": task.settings, "steps": task.steps},
+        )
         for name in task.outputs:
             (paper.folder / name).mkdir(parents=True, exist_ok=True)
 
