@@ -57,10 +57,10 @@ def test_smoke_as_arrays_with_a_cancelled_stage_in_an_awkward_folder(smoke, tmp_
     hybridcam("experiment", "init", folder, "--preset", "smoke", "--slurm")
     call("sbatch", "--job-name=other", "--ntasks=2", "--output=/dev/null", "--wrap=sleep 600")
     hybridcam("experiment", "submit", folder)
-    submitted = queue()
+    submitted = sorted(job for job, _, _ in queue())
     assert "Nothing to submit" in call(folder / "submit.sh")
-    assert sorted(queue()) == sorted(submitted)
-    assert stages(folder)["coupled"]["queued"] == 8
+    assert sorted(job for job, _, _ in queue()) == submitted
+    assert stages(folder)["coupled"]["queued"] == 16
 
     call("scancel", *jobs("training"))
     call(folder / "submit.sh")
@@ -90,7 +90,7 @@ def test_a_node_lost_in_mid_write_is_a_failure_and_a_time_limit_requeues(smoke, 
                 os.kill(process, number)
     wait_for_empty_queue()
     counts = stages(smoke_copy)
-    assert (counts["reference"]["failed"], counts["coupled"]["waiting"]) == (1, 1)
+    assert (counts["reference"]["failed"], counts["coupled"]["waiting"]) == (1, 8)  # all that it scores
     assert "have not finished" in (smoke_copy / "report.html").read_text()
 
     (case / "run" / "status.json").unlink()

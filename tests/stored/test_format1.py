@@ -134,7 +134,7 @@ def test_upgrades_apply_in_turn_and_a_later_format_is_refused():
     assert kind.upgraded({"format": 1}, "file") == {"format": 3, "a": 1, "b": 2}
     assert kind.upgraded({"format": 2, "a": 5}, "file") == {"format": 3, "a": 5, "b": 6}
     for record in ({"format": 4}, {"format": "1"}, {}, []):
-        with pytest.raises(Refusal, match="file has toy format"):
+        with pytest.raises(Refusal, match=r"file has (toy format (4|'1')|no toy format);"):
             kind.upgraded(record, "file")
 
 
