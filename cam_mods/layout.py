@@ -64,7 +64,7 @@ class Entry:
         return self.variable + levels + ("" if self.transform == "none" else f":{self.transform}")
 
 
-def _placed(entries: Iterable[Entry]) -> Iterator[tuple[Entry, slice]]:
+def placed(entries: Iterable[Entry]) -> Iterator[tuple[Entry, slice]]:
     start = 0
     for entry in entries:
         yield entry, slice(start, start + entry.size)
@@ -118,7 +118,7 @@ class Layout:
         return [label for entry in self.inputs for label in entry.labels()]
 
     def output_slice(self, variable: str) -> slice | None:
-        return next((place for entry, place in _placed(self.outputs) if entry.variable == variable), None)
+        return next((place for entry, place in placed(self.outputs) if entry.variable == variable), None)
 
     def namelist(self) -> str:
         """The text of features.nml."""
@@ -276,7 +276,7 @@ def gather_outputs(layout: Layout, columns: Mapping[str, ArrayLike]) -> np.ndarr
 def scatter_outputs(layout: Layout, outputs: np.ndarray) -> dict[str, np.ndarray]:
     """DT and DQ (level, column) from output vectors, with zero on the levels that are not predicted."""
     profiles = {name: np.zeros((layout.grid.nlev, len(outputs)), np.float32) for name in ("DT", "DQ")}
-    for entry, place in _placed(layout.outputs):
+    for entry, place in placed(layout.outputs):
         if entry.variable in profiles:
             profiles[entry.variable][entry.levels] = outputs[:, place].T
     return profiles

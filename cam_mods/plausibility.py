@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cam_mods.layout import Entry, Layout
+from cam_mods.layout import Entry, Layout, placed
 from hybridcam.errors import Refusal
 
 # What an input's mean can be in any climate, by its transform if it has one and else by its variable.
@@ -38,13 +38,14 @@ def require_plausible(layout: Layout, input_mean: np.ndarray, output_scale: np.n
     """Refuse a description that the normalisation contradicts. An input from which 0 is subtracted tells nothing."""
     advice = "check the order, levels and units of the description"
     heights = layout.grid.hyam + layout.grid.hybm
-    elements = [(entry, height) for entry in layout.inputs for height in heights[entry.levels]]
-    means = {
-        entry: {mean for (own, _), mean in zip(elements, input_mean, strict=True) if own == entry}
-        for entry in layout.inputs
-    }
-    for i, ((entry, height), label, mean) in enumerate(zip(elements, layout.input_labels(), input_mean, strict=True)):
-        low, high = _possible_means(entry, height, len(means[entry]) > 1)
+    elements = [
+        (entry, _possible_means(entry, height, is_by_level=np.ptp(input_mean[place]) > 0))
+        for entry, place in placed(layout.inputs)
+        for height in heights[entry.levels]
+    ]
+    for i, ((entry, (low, high)), label, mean) in enumerate(
+        zip(elements, layout.input_labels(), input_mean, strict=True)
+    ):
         if mean and not low <= mean <= high:
             units = f" {entry.units}" * (entry.units != "1")
             raise Refusal(

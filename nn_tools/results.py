@@ -47,9 +47,12 @@ class CoupledScore:
     bounds_note: str = ""  # which were left, and first when
 
     def explanation(self) -> list[str]:
-        """Sentences on how the figures were made."""
+        """Sentences on the physical bounds, and on how the figures were made."""
+        return [*filter(None, [self.bounds_note]), *self.method()]
+
+    def method(self) -> list[str]:
         method = [f"Scored over {self.window}, against {self.compared_with}.", f"Noise floor: {self.floor_method}."]
-        return [*filter(None, [self.bounds_note]), *(method if self.windows else []), *self.notes]
+        return [*(method if self.windows else []), *self.notes]
 
     def to_dict(self) -> dict[str, Any]:
         return SCORE_FORMAT.stamped(asdict(self))

@@ -3,7 +3,6 @@
 import base64
 import math
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +75,7 @@ def _contents(study: Study, means: ZonalMeans) -> dict[str, Any]:
     scores = {climate: score for climate in study.climates if (score := statistics.floor_score(study, climate))}
     described: dict[str, list[str]] = {}
     for climate, score in scores.items():
-        described.setdefault(" ".join(replace(score, bounds_note="").explanation()), []).append(
-            drawing.climate_name(climate)
-        )
+        described.setdefault(" ".join(score.method()), []).append(drawing.climate_name(climate))
     return {
         "study": study,
         "statistics": statistics,

@@ -66,11 +66,13 @@ def planned_trials(
         raise Refusal(f"the number of trials must be from 1 to {_MOST_TRIALS:,}, not {trials:,}")
     _require_in_range(first + trials - 1, threads)
     data = TrainingSet(dataset)
-    folders = {number: Path(out) / f"trial-{number:04d}" for number in range(first, first + trials)}
-    return {
-        number: Planned(folder, _finished(folder, _identity(data, number, settings)), _budget(data, number, settings))
-        for number, folder in folders.items()
-    }
+    planned = {}
+    for number in range(first, first + trials):
+        folder = Path(out) / f"trial-{number:04d}"
+        if not (is_finished := _finished(folder, _identity(data, number, settings))):
+            _require_room(data, number, settings)
+        planned[number] = Planned(folder, is_finished, _budget(data, number, settings))
+    return planned
 
 
 def train_trial(
@@ -103,7 +105,7 @@ def train_part(
     data = TrainingSet(dataset)
     identity = _identity(data, number, settings)
     if not _finished(out, identity):
-        _budget(data, number, settings)
+        _require_room(data, number, settings)
         for split in data.samples:
             # A damaged or unsuitable set is refused before anything is written.
             data.rows(split, with_surface=bool(settings.precipitation_penalty))
@@ -135,9 +137,14 @@ def _require_in_range(number: int, threads: int | None) -> None:
 
 
 def _budget(data: TrainingSet, number: int, settings: TrainingSettings) -> Budget:
+    design = draw_trial(number, settings.seed, settings.space)
+    return Budget.of(design, settings, data.samples["train"], data.layout.n_inputs, data.layout.n_outputs)
+
+
+def _require_room(data: TrainingSet, number: int, settings: TrainingSettings) -> None:
     """Refuses a trial whose network no bundle could hold, or whose batches the machine could not."""
     design, sizes = draw_trial(number, settings.seed, settings.space), (data.layout.n_inputs, data.layout.n_outputs)
-    budget = Budget.of(design, settings, data.samples["train"], *sizes)
+    budget = _budget(data, number, settings)
     drawn, units = (
         f"trial {number} has {design.hidden_layers} layers of {design.width}",
         design.hidden_layers * design.width,
@@ -149,7 +156,6 @@ def _budget(data: TrainingSet, number: int, settings: TrainingSettings) -> Budge
     needed, memory = 8 * units * budget.batch_size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > memory:
         raise Refusal(f"{drawn}, whose batches need {needed / 1e9:.0f} GB of this machine's {memory / 1e9:.0f}")
-    return budget
 
 
 def _identity(data: TrainingSet, number: int, settings: TrainingSettings) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class RowFile:
     def __init__(self, path: Path, shape: tuple[int, int]) -> None:
         self.path = path
         self.count, self.width = shape
+        self._row_bytes = self.width * _DTYPE.itemsize
         try:
             with path.open("rb") as file:
                 npy.read_magic(file)
@@ -35,16 +36,13 @@ class RowFile:
                 self._start = file.tell()
         except (OSError, ValueError) as error:
             raise Refusal(f"{path} cannot be read ({error})") from error
-        if (
-            header != (shape, False, _DTYPE)
-            or path.stat().st_size != self._start + self.count * self.width * _DTYPE.itemsize
-        ):
+        if header != (shape, False, _DTYPE) or path.stat().st_size != self._start + self.count * self._row_bytes:
             raise Refusal(f"{path} is truncated or altered: it should hold {self.count} x {self.width} float32 values")
 
     def read(self, starts: Sequence[int], length: int, into: np.ndarray | None = None) -> np.ndarray:
         """Blocks of `length` rows, joined. One that reaches the end of the file is shorter."""
         rows = np.empty((len(starts) * length, self.width), _DTYPE) if into is None else into
-        room, row_bytes, filled = rows.data.cast("B"), self.width * _DTYPE.itemsize, 0
+        room, row_bytes, filled = rows.data.cast("B"), self._row_bytes, 0
         with self.path.open("rb", buffering=0) as file:
             for start in starts:
                 size = min(length, self.count - start) * row_bytes
