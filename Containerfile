@@ -37,7 +37,7 @@ RUN --mount=type=secret,id=certificates \
  && prefix/bin/python -m venv /installer \
  && /installer/bin/pip --python prefix/bin/python install --no-cache-dir --no-deps --root-user-action ignore /source \
  && ln -s hybridcam bin/create_case \
- && HYBRIDCAM_CACHE=/opt/hybridcam prefix/bin/python -P -c 'import cam_mods.library as it; it.build_library()' \
+ && HYBRIDCAM_CACHE=/opt/hybridcam prefix/bin/python -P -c 'import cam_mods.library as it; [*map(it.build_library, it.VECTOR_FLAGS)]' \
  && rm -r /installer /source
 ENV PATH=/opt/hybridcam/bin:/opt/hybridcam/prefix/bin:/usr/local/bin:/usr/bin:/bin \
     LANG=C.UTF-8 \

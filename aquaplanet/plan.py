@@ -55,6 +55,9 @@ def read_plan(folder: Path, ranks: int = 1, replay: bool = False) -> Plan:
     except Refusal as refusal:
         raise Refusal(f"{folder / 'atm_in'}: {refusal}") from None
     region = REGIONS[settings.physics](settings, folder)
+    for tape in tapes:
+        if lacking := sorted(region.lacking & tape.statistics.keys()):
+            raise Refusal(f"{folder / 'atm_in'}: fincl{tape.number + 1}: the bundle does not give {', '.join(lacking)}")
     checkpoint = Checkpoint(folder / f"{settings.caseid}.cam2.r.npz", identity(settings, folder))
 
     step, atmosphere = None, None

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from aquaplanet.cloud_model.settings import CloudModelSettings
-from aquaplanet.radiation.gases import Gases
+from cam_mods.radiation.gases import Gases
 from hybridcam.climates import CONTROL, SST_OFFSET
 from hybridcam.clock import Clock, parse_date
 from hybridcam.constants import SECONDS_PER_DAY, Physics
@@ -109,7 +109,7 @@ class Settings(CloudModelSettings, HistorySettings):
         return Clock.of(vars(self))
 
     def gases(self) -> Gases:
-        return Gases(co2=self.co2vmr, ch4=self.ch4vmr, n2o=self.n2ovmr, cfc11=self.f11vmr, cfc12=self.f12vmr)
+        return Gases.of(vars(self))
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from aquaplanet.radiation.scheme import Radiation
 from benchmarks.yardstick import yardstick_seconds
+from cam_mods.radiation.scheme import Radiation
 from tools.radiation_fit.columns import random_columns
 
 CLOUD_COLUMNS = 32

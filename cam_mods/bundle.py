@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from cam_mods.bundle_files import Paths, members
 from cam_mods.layers import BatchNorm, Dense, Dropout, Layer, format_model, format_numbers
 from cam_mods.layout import Layout, read_features_file
-from cam_mods.library import Handle, call, call_checked, vocabulary
+from cam_mods.library import Handle, call, call_checked, vocabulary, work_array
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant
 
@@ -144,9 +144,7 @@ class Ensemble:
         self.layouts = [read_layout(path) for path in self.paths]
 
     def work_array(self) -> np.ndarray:
-        """Scratch space for one call, starting on a cache line."""
-        array = np.empty(self._work_size + 16, np.float32)
-        return array[-array.ctypes.data % 64 // 4 :]
+        return work_array(self._work_size)
 
 
 class Network:
@@ -156,10 +154,12 @@ class Network:
         self._ensemble = ensemble = Ensemble(paths)
         self.n_inputs, self.n_outputs = ensemble.shapes[0]
         self.layout = ensemble.layouts[0]
-        meanings = [layout and (layout.inputs, layout.outputs, layout.solin_timing) for layout in ensemble.layouts]
+        meanings = [it and (it.inputs, it.outputs, it.solin_timing, it.parts, it.spectra) for it in ensemble.layouts]
         for path, shape, meaning in zip(ensemble.paths, ensemble.shapes, meanings, strict=True):
             if (shape, meaning) != (ensemble.shapes[0], meanings[0]):
-                raise Refusal(f"{path} has other inputs or outputs than {ensemble.paths[0]}, so they have no mean")
+                raise Refusal(
+                    f"{path} has other inputs, outputs or parts than {ensemble.paths[0]}, so they have no mean"
+                )
 
     def predict(self, inputs: ArrayLike) -> np.ndarray:
         """Physical outputs (sample, output) for unnormalised inputs (sample, input)."""

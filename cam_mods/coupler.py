@@ -1,7 +1,7 @@
 """Network physics for a host written in Python, through the same core as the CAM source modifications."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from cam_mods.bundle import Ensemble, read_normalisation
 from cam_mods.bundle_files import Paths
-from cam_mods.layout import Fields
+from cam_mods.layout import FLUXES, Fields, Layout
 from cam_mods.library import call, call_checked
 from cam_mods.plausibility import require_plausible
 from hybridcam.levels import VerticalGrid
 
-_MEMORY = ("DT_PREV", "DQ_PREV")
+_MEMORY = ("DT_PREV", "DQ_PREV", "DEFICIT")
+OPTIONAL_FIELDS = (*FLUXES, "PRECSC", "NNQDEF")  # of history, which only some bundles give
 
 
 @dataclass(eq=False)
@@ -24,9 +25,12 @@ class Tendencies:
     heating: np.ndarray  # K/s
     moistening: np.ndarray  # kg/kg/s, after the limit that keeps humidity positive
     water_added: np.ndarray  # kg/m2/s, by that limit
-    precipitation: np.ndarray  # kg/m2/s, evaporation less moistening; negative where the network makes water
+    precipitation: np.ndarray  # kg/m2/s, evaporation less moistening; can be negative without the part rain_deficit
     out_of_range: np.ndarray  # the share of inputs outside the training range
     limited: np.ndarray  # the share of levels on which the water limit acted
+    fluxes: dict[str, np.ndarray]  # W/m2: FSNT, FSNS, FLNT and FLNS, if a bundle predicts them all
+    snow: np.ndarray | None  # kg/m2/s, the frozen part of the precipitation, with the part energy
+    deficit: np.ndarray | None  # kg/m2, the next step's DEFICIT, with the part rain_deficit
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,13 @@ class Blowup:
     column: int  # from 0
     level: int  # from 1 at the top; 0 for a surface field
     value: float
+
+
+def optional_fields(layouts: Sequence[Layout]) -> list[str]:
+    """Those of OPTIONAL_FIELDS that a run with these bundles computes."""
+    has_fluxes = any(all(map(layout.output_slice, FLUXES)) for layout in layouts)
+    parts = {part for layout in layouts for part in layout.parts}
+    return [*FLUXES] * has_fluxes + ["PRECSC"] * ("energy" in parts) + ["NNQDEF"] * ("rain_deficit" in parts)
 
 
 class Coupler:
@@ -53,21 +64,32 @@ class Coupler:
             stated = read_normalisation(path, "model.txt", *self._ensemble.shapes[member - 1])
             assert stated.layout is not None
             require_plausible(stated.layout, stated.input_mean, stated.output_scale, path)
-        layouts = [layout for layout in self._ensemble.layouts if layout]
+        self.layouts = layouts = [layout for layout in self._ensemble.layouts if layout]
         inputs = [name for layout in layouts for name in layout.variables]
+        self.solin_timing, self.parts = layouts[0].solin_timing, layouts[0].parts
+        inputs += ["DEFICIT"] * ("rain_deficit" in self.parts)
         self.variables = tuple(dict.fromkeys(["T", "Q", "PS", "LHFLX", *inputs]))
-        self.solin_timing = layouts[0].solin_timing
+        self._fields = optional_fields(layouts)
 
     def step(self, columns: Mapping[str, ArrayLike], dt: float) -> Tendencies:
-        """Tendencies for a step of dt seconds. If DT_PREV or DQ_PREV is left out, it takes its training mean."""
+        """Tendencies for a step of dt seconds.
+
+        If DT_PREV or DQ_PREV is left out, it takes its training mean. DEFICIT is then zero, and a gas is SPCAM3's.
+        """
         fields = Fields(
             columns, [name for name in self.variables if name in columns or name not in _MEMORY], self._nlev
         )
-        profiles = np.empty((2, self._nlev, fields.n_columns), np.float32)
-        scalars = np.empty((4, fields.n_columns), np.float32)
+        profiles = np.empty((3, self._nlev, fields.n_columns), np.float32)
+        scalars = np.empty((10, fields.n_columns), np.float32)
         state = fields.n_columns, self._nlev, fields, ctypes.c_float(dt)
         call_checked("step", self._ensemble.handle, *state, profiles, scalars, self._ensemble.work_array())
-        return Tendencies(*profiles, *scalars)
+        (heating, moistening, _), (added, rain, outside, limited, *radiation, snow, deficit) = profiles, scalars
+        return Tendencies(
+            *(heating, moistening, added, rain, outside, limited),
+            fluxes=dict(zip(FLUXES, radiation, strict=True)) if "FSNT" in self._fields else {},
+            snow=snow if "energy" in self.parts else None,
+            deficit=deficit if "rain_deficit" in self.parts else None,
+        )
 
 
 def find_blowup(fields: Mapping[str, ArrayLike]) -> Blowup | None:

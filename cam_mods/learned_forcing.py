@@ -1,4 +1,4 @@
-"""What a network cannot feel, and so must find as it was in training: the time step, the gases and perhaps the sun."""
+"""What a bundle cannot feel, and so must find as in training: the time step, and perhaps the gases and the sun."""
 
 import json
 import math
@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cam_mods.bundle import Ensemble
+from cam_mods.bundle import read_layout
 from cam_mods.bundle_files import members
+from cam_mods.radiation.gases import Gases
 from hybridcam.climates import CONTROL, GASES, Forcing, forcing_in
 from hybridcam.constants import STEP_SECONDS
 from hybridcam.errors import Refusal
@@ -52,13 +53,18 @@ def refuse_unfelt_settings(keys: Mapping[str, Any], bundles: Sequence[Path]) -> 
         raise Refusal(f"{idle[0]} is a setting of the cloud model, which a hybrid run does not have")
     forcing = CONTROL | forcing_in(keys)
     for bundle in members(bundles):
+        if (layout := read_layout(bundle)) and "clear_sky" in layout.parts:
+            if keys.get("nn_ignore_gases"):
+                raise Refusal(f"nn_ignore_gases has no effect: {bundle} feels the gases through its clear sky")
+            Gases.of(forcing)  # refuses amounts outside the fit
+            continue
         if not keys.get("nn_ignore_gases") and (gases := _unlearned(forcing, bundle, GASES)):
             raise Refusal(
                 f"{gases}. A network cannot feel the gases: give those that it learned, "
                 "or run on purpose without their effect by nn_ignore_gases = .true."
             )
         if _unlearned(forcing, bundle, (*_ORBIT, "scon")):
-            inputs = {name for layout in Ensemble(bundle).layouts if layout for name in layout.variables}
+            inputs = layout.variables if layout else ()
             unfelt = () if "SOLIN" in inputs else ("scon",) if "COSZRS" in inputs else (*_ORBIT, "scon")
             if sun := _unlearned(forcing, bundle, unfelt):
                 raise Refusal(f"{sun}, and it has no input SOLIN through which to feel that")

@@ -17,17 +17,39 @@ import numpy as np
 
 from hybridcam.errors import Refusal
 from hybridcam.files import cache_folder, published
+from hybridcam.processor import processor_has
 
 # In the order of compilation.
-_MODULES = ("text", "activations", "blas", "fkb", "layout", "features", "bounds", "bundle", "network", "coupler")
-CORE_SOURCES = tuple(Path(__file__).parent / "core" / f"hybrid_{name}.F90" for name in _MODULES)
-LIBRARY_SOURCES = (*CORE_SOURCES, Path(__file__).parent / "core" / "hybrid_c_api.F90")
+_MODULES = (
+    *(
+        "constants",
+        "text",
+        "activations",
+        "blas",
+        "fkb",
+        "exponentials",
+        "optics",
+        "longwave",
+        "shortwave",
+        "radiation",
+    ),
+    *("layout", "features", "known", "budgets", "bounds", "bundle", "network", "coupler"),
+)
+_CORE = Path(__file__).parent / "core"
+CORE_SOURCES = tuple(_CORE / f"hybrid_{name}.F90" for name in _MODULES)
+LIBRARY_SOURCES = (*CORE_SOURCES, _CORE / "hybrid_c_api.F90", _CORE / "hybrid_radiation_c_api.F90")
 SPCAM3_SOURCES = tuple(
     Path(__file__).parent / "spcam3" / f"{name}.F90"
     for name in ("hybrid_cam", "cldinti", "rstwr", "tphysbc_internallythreaded")
 )
-# Nothing here depends on the processor, so a cache may be shared; OpenBLAS picks its own kernels when it loads.
 FLAGS = ("-std=f2008", "-O3", "-fno-trapping-math", "-ffp-contract=off", "-frecursive")
+# Flags for the vector instructions of x86, widest first, by what each needs. Nothing is fused or reordered, so all give
+# the same bits. A cache keeps a library for each that is used, and so may be shared.
+VECTOR_FLAGS = {
+    "avx512f avx512vl avx512dq": ("-mavx512f", "-mavx512vl", "-mavx512dq", "-mprefer-vector-width=512"),
+    "avx2": ("-mavx2",),
+    "": (),
+}
 _PREFIX_LIBRARIES = Path(sys.prefix) / "lib"
 BLAS_FLAGS = (f"-L{_PREFIX_LIBRARIES}", f"-Wl,-rpath,{_PREFIX_LIBRARIES}", "-lopenblas")
 _BUFFER_BYTES = 2048
@@ -57,9 +79,15 @@ def _is_whole(library: Path) -> bool:
     return content[-length:] == _seal(content[:-length])
 
 
-def build_library() -> Path:
-    """The shared library, compiled now unless the cache has it whole. Finding it there writes nothing."""
-    digest = hashlib.sha256(repr((FLAGS, BLAS_FLAGS, platform.machine(), os.environ.get(_COMPILER, ""))).encode())
+def build_library(vectors: str | None = None) -> Path:
+    """The shared library, compiled now unless the cache has it whole. Finding it there writes nothing.
+
+    `vectors` is a key of VECTOR_FLAGS; by default the first that this processor has.
+    """
+    if vectors is None:
+        vectors = next(needs for needs in VECTOR_FLAGS if processor_has(*needs.split()))
+    flags = (*FLAGS, *VECTOR_FLAGS[vectors])
+    digest = hashlib.sha256(repr((flags, BLAS_FLAGS, platform.machine(), os.environ.get(_COMPILER, ""))).encode())
     for source in LIBRARY_SOURCES:
         digest.update(source.read_bytes())
     library = cache_folder().absolute() / "coupler" / f"libhybridcam-{digest.hexdigest()[:16]}.so"
@@ -73,7 +101,7 @@ def build_library() -> Path:
         with FileLock(library.with_suffix(".lock")):
             if not _is_whole(library):
                 with published(library) as scratch:
-                    compile_fortran(LIBRARY_SOURCES, scratch, [*FLAGS, "-shared", "-fPIC"])
+                    compile_fortran(LIBRARY_SOURCES, scratch, [*flags, "-shared", "-fPIC"])
                     content = scratch.read_bytes()
                     scratch.write_bytes(content + _seal(content))
     except OSError as error:
@@ -100,9 +128,15 @@ def _to_c(argument: Any) -> Any:
     return argument
 
 
-def call(routine: str, *arguments: Any) -> None:
-    """Call a routine of hybrid_c_api.F90. Arrays must be contiguous and of the type that it declares."""
-    getattr(_library(), f"hybrid_{routine}")(*map(_to_c, arguments))
+def call(routine: str, *arguments: Any) -> int:
+    """Call a routine of the C interface. Arrays must be contiguous and of the type that it declares."""
+    return int(getattr(_library(), f"hybrid_{routine}")(*map(_to_c, arguments)))
+
+
+def work_array(size: int) -> np.ndarray:
+    """Scratch space that starts on a cache line."""
+    array = np.empty(size + 16, np.float32)
+    return array[-array.ctypes.data % 64 // 4 :]
 
 
 def _call_for_text(routine: str, *arguments: Any) -> str:
@@ -130,6 +164,6 @@ class Handle:
 
 @cache
 def vocabulary(kind: str) -> dict[str, list[str]]:
-    """The core's inputs, outputs, transforms, activations or bounds, in its order, each with its details."""
+    """The core's variables (input, host or output) or its names of another kind, in its order, with their details."""
     rows = [line.split(",") for line in _call_for_text("vocabulary").splitlines()]
     return {name: details for row_kind, name, *details in rows if row_kind == kind}

@@ -39,6 +39,8 @@ def upstream_keys(path: Path, humidity: str) -> dict[str, str | int]:
             raise Refusal(f"{path} uses {layer.activation}, which an unmodified SPCAM3 would take for a sigmoid")
         if isinstance(layer, Dense) and layer.activation == "leakyrelu" and layer.slope > 1:
             raise Refusal(f"{path} has a leaky slope above 1, which an unmodified SPCAM3 would misapply")
+    if layout.parts:
+        raise Refusal(f"{path} needs {', '.join(layout.parts)} beside its network, which an unmodified SPCAM3 lacks")
     if layout.relative_humidity == "bounded":
         raise Refusal(
             f"{path} takes relative humidity bounded in cold air, which an unmodified SPCAM3 does not compute; train on"

@@ -97,7 +97,9 @@ class Case:
         """That of a new run. One that has begun keeps its own: see `cases.manifest.namelist_of`."""
         namelist, overrides, lines = self.layered_namelist(), self.overrides(), self.folder / "user_nl_cam"
         refuse_repeats(read_settings_text(lines), lines)
-        means = template(f"history_{self.settings.physics}")[GROUP]["fincl1"]
+        means = template(f"history_{self.settings.physics}")[GROUP]["fincl1"] + self.host.bundle_fields()
+        if "fincl1" not in overrides.get(GROUP, {}):
+            namelist[GROUP]["fincl1"] = means
         namelist[GROUP] = with_tapes(namelist[GROUP], means, overrides.get(GROUP, {}), self.settings)
         return merged([self.host.adapted(namelist, overrides)])
 

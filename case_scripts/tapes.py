@@ -25,7 +25,7 @@ WAVE_LONGITUDES = 32  # for zonal wavenumbers up to 15
 DIURNAL_COLUMNS = 256
 
 _SURFACE_FIELD = re.compile(
-    r"PS|TS|TMQ|PBLH|TAU[XY]|PREC\w+|[SL]HFLX|F[SL][NDU][ST]\w*|SOLIN|COSZRS|NN(PS|TS|[SL]HF)(BSP)?|NN(QADD|QLIM|OOR|BOUND)"
+    r"PS|TS|TMQ|PBLH|TAU[XY]|PREC\w+|[SL]HFLX|F[SL][NDU][ST]\w*|SOLIN|COSZRS|NN(PS|TS|[SL]HF)(BSP)?|NN(QADD|QDEF|QLIM|OOR|BOUND)"
 )
 _LEVELS = 30
 _HOST_DEFAULT_LEVELS = {"builtin": 300, "spcam3": 1000}  # roughly, on h0 without empty_htapes

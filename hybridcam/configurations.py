@@ -1,6 +1,8 @@
 """The standard sets of inputs and outputs, by name."""
 
-from typing import Literal
+import tomllib
+from importlib.resources import files
+from typing import Any, Literal
 
 RelativeHumidity = Literal["bounded", "unbounded", "upstream"]
 # The transform of Q that the shorthand RH stands for.
@@ -17,3 +19,9 @@ STANDARD_CONFIGURATIONS = {
 }
 LINEAR = "linear"  # stands for the configuration of every coupled linear baseline
 PAPER_CONFIGURATIONS = tuple(STANDARD_CONFIGURATIONS)[:4]
+ROBUST = "robust"
+
+
+def robust_definition() -> dict[str, Any]:
+    """The recommended configuration, with the keys of an experiment's [custom.NAME]."""
+    return tomllib.loads((files("namelists") / "robust.toml").read_text())

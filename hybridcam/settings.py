@@ -72,3 +72,10 @@ def parse_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text
+
+
+def overlaid(base: Any, changes: Any) -> Any:
+    """Tables are merged key by key, at any depth; any other value is replaced."""
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: overlaid(base.get(key), value) for key, value in changes.items()}

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cam_mods.layout import Layout
+from cam_mods.radiation.gases import Gases
+from hybridcam.climates import GASES, Forcing
 from hybridcam.constants import STEP_SECONDS, STEPS_PER_DAY
 from hybridcam.errors import Refusal
 from nn_tools.history import HistoryFile
@@ -21,6 +23,7 @@ from nn_tools.history.quantities import QUANTITIES
 from nn_tools.history.series import Series, blocks, merge
 
 Columns = dict[str, np.ndarray]
+Runs = dict[str, list[HistoryFile]]
 
 _COLUMNS_PER_READ = 8192
 
@@ -65,6 +68,15 @@ def _require_steps(file: HistoryFile) -> None:
         raise Refusal(f"{file.path} states no time step (mdt), and its records are not {STEP_SECONDS} s apart")
 
 
+def gas_columns(forcing: Forcing, count: int) -> Columns:
+    return {name: np.full(count, amount, np.float32) for name, amount in Gases.of(forcing).variables().items()}
+
+
+def _stored(variables: Collection[str]) -> list[str]:
+    """Without the gases, which a run records as attributes."""
+    return [name for name in variables if name.lower() not in GASES]
+
+
 def needed_variables(layout: Layout) -> set[str]:
     return {*layout.variables, *(entry.variable for entry in layout.outputs)}
 
@@ -75,10 +87,10 @@ class History:
     `forcings` holds what each run records, by the name that its records bear.
     """
 
-    def __init__(self, paths: Iterable[Path], longitudes: int | None = None) -> None:
-        files = training_files(paths)
+    def __init__(self, paths: Iterable[Path] | Runs, longitudes: int | None = None) -> None:
+        self._runs = paths if isinstance(paths, dict) else split_into_runs(training_files(paths))
+        files = [file for run in self._runs.values() for file in run]
         self.name = str(files[0].path) + (f" and {len(files) - 1} more" if len(files) > 1 else "")
-        self._runs = split_into_runs(files)
         self.generation = _generation(files, self.name)
         self._recipes = RECIPES[self.generation]
         first = max(files, key=lambda file: file.grid.hyam.size)
@@ -122,6 +134,7 @@ class History:
 
     def select(self, variables: Collection[str], window: Window = ALL_TIMES) -> list[Record]:
         """The records of the window that give all these variables, by case and time. There is at least one."""
+        variables = _stored(variables)
         for case, records in self._cases.items():
             for name in sorted({name for variable in variables for name in self._recipes[variable].fields}):
                 if lacking := records.keys() - self._series(case, name).keys():
@@ -167,7 +180,8 @@ class History:
 
     def read(self, records: Sequence[Record], variables: Collection[str]) -> Iterator[Columns]:
         """One mapping per record, of (level, column) or (column,) arrays. It lacks what would cross a gap."""
-        recipes = {variable: self._recipes[variable] for variable in variables}
+        recipes = {variable: self._recipes[variable] for variable in _stored(variables)}
+        gases = {case: self._gases(case) if len(recipes) < len(variables) else {} for case in self._cases}
         wanted = set(records)
         to_read = set(wanted)
         if any(recipe.lagged for recipe in recipes.values()):
@@ -176,12 +190,18 @@ class History:
         sources = {variable: recipe._replace(lagged=False) for variable, recipe in recipes.items()}
         for record, values in self._stream(sorted(to_read), set(sources.values())):
             if record in wanted:
-                yield {
+                yield gases[record.case] | {
                     variable: (last if recipe.lagged else values)[sources[variable]]
                     for variable, recipe in recipes.items()
                     if self._gives(record, variable)
                 }
             last = values
+
+    def _gases(self, case: str) -> Columns:
+        try:
+            return gas_columns(self.forcings[case], self.columns)
+        except Refusal as refusal:
+            raise Refusal(f"{self._runs[case][0].path}: {refusal}") from None
 
     def _stream(self, records: list[Record], recipes: set[Recipe]) -> Iterator[tuple[Record, dict[Recipe, np.ndarray]]]:
         names = sorted({name for recipe in recipes for name in recipe.fields})
@@ -204,6 +224,23 @@ class History:
                     yield record, {recipe: values[i] for recipe, values in made.items()}
 
 
+def histories_by_grid(paths: Iterable[Path], longitudes: int | None = None) -> list[History]:
+    """A stream for each horizontal grid among the runs, which must be alike in all else."""
+    runs, groups = split_into_runs(training_files(paths)), list[Runs]()
+    files = [file for run in runs.values() for file in run]
+    for name, run in runs.items():
+        alike = (group for group in groups if next(iter(group.values()))[0].grid.same_columns(run[0].grid))
+        if (group := next(alike, None)) is None:
+            groups.append(group := {})
+        group[name] = run
+    histories = [History(group, longitudes) for group in groups]
+    _generation(files, histories[0].name)
+    _solin_timing(runs)
+    if other := next((history for history in histories if not history.levels.matches(histories[0].levels)), None):
+        raise Refusal(f"{histories[0].name} and {other.name} have different vertical levels")
+    return histories
+
+
 def _make(recipe: Recipe, fields: Columns) -> np.ndarray:
     values = fields[recipe.field]
     if recipe.before:
@@ -224,7 +261,7 @@ def _generation(files: list[HistoryFile], name: str) -> str:
     return next(iter(found))
 
 
-def _solin_timing(runs: dict[str, list[HistoryFile]]) -> str:
+def _solin_timing(runs: Runs) -> str:
     """The builtin host states its timing, and SPCAM3 does not. One file that states it speaks for its run."""
     timings = {}
     for files in runs.values():

@@ -49,8 +49,10 @@ class TrainingSettings(Table):
     validation_samples: PositiveInt | None = None
     max_operations: _Positive | None = None  # floating-point operations in a trial, at 6 per weight and sample
     schedule: Literal["constant", "cosine"] = "constant"
+    keep: Literal["best", "last"] = "best"  # the epoch whose weights the bundle gets
     loss: Literal["mse", "mae"] = "mse"
     input_noise: NonNegativeFloat = 0.0  # standard deviation of the noise added to normalised inputs
+    memory_noise: NonNegativeFloat = 0.0  # the same, as a share, of a factor on all of a sample's previous tendencies
     precipitation_penalty: NonNegativeFloat = 0.0  # weight of training.water_budget's deficit in the loss
     members: Annotated[int, Field(ge=1, le=64)] = 1  # they share the budget
     output_layer: Literal["standardised", "plain"] = "standardised"  # see nn_tools.training.scaling

@@ -12,11 +12,11 @@ from hybridcam.levels import CAM_LEVELS
 Shape = tuple[int, int]
 
 UNITS = {
-    "K": "NNTBSP NNTASP NNTBP",
+    "K": "NNTBSP NNTASP NNTBP TS",
     "kg/kg": "NNQBSP NNQASP NNQBP",
     "m/s": "NNVBSP NNVBP",
     "Pa": "NNPSBSP NNPS",
-    "W/m2": "NNSHFBSP NNLHFBSP SHFLX LHFLX SOLIN",
+    "W/m2": "NNSHFBSP NNLHFBSP SHFLX LHFLX SOLIN FSNT FSNS FLNT FLNS",
     "m3/m3": "O3VMR",
     "K/s": "TPHYSTND",
     "kg/kg/s": "PHQ",
@@ -49,7 +49,7 @@ def truth(step: int, shape: Shape = (4, 8), warming: float = 0.0) -> dict[str, n
     }
 
 
-def _fields(step: int, shape: Shape, warming: float, paper_names: bool) -> dict[str, np.ndarray]:
+def _fields(step: int, shape: Shape, warming: float, paper_names: bool, radiation: bool) -> dict[str, np.ndarray]:
     now = truth(step, shape, warming)
     fields = {name: now[name] for name in ("SOLIN", "COSZRS", "O3VMR")}
     if paper_names:
@@ -59,6 +59,9 @@ def _fields(step: int, shape: Shape, warming: float, paper_names: bool) -> dict[
         return fields | {"TPHYSTND": now["DT"], "PHQ": now["DQ"]} | {k: following[k] for k in ("SHFLX", "LHFLX")}
     fields |= {f"NN{name}BSP": now[name] for name in ("T", "Q", "V", "PS")}
     fields |= {"NNSHFBSP": now["SHFLX"], "NNLHFBSP": now["LHFLX"]}
+    if radiation:
+        fields |= {"TS": now["T"][-1] + 1, "FSNT": 0.7 * now["SOLIN"], "FSNS": 0.5 * now["SOLIN"]}
+        fields |= {"FLNT": now["T"][15], "FLNS": now["LHFLX"] / 2}
     return fields | {"NNTASP": now["T"] + 1800 * now["DT"], "NNQASP": now["Q"] + 1800 * now["DQ"]}
 
 
@@ -70,6 +73,7 @@ def write_history(
     shape: Shape = (4, 8),
     warming: float = 0.0,
     paper_names: bool = False,
+    radiation: bool = False,
     order: Sequence[str] = ("time", "lev", "lat", "lon"),
     file_format: Any = "NETCDF3_64BIT_OFFSET",
 ) -> Path:
@@ -96,13 +100,13 @@ def write_history(
         for name, dimensions, _ in constants:
             file.createVariable(name, "f8", dimensions)
         file["time"].setncatts({"units": "days since 0000-01-01 00:00:00", "calendar": "noleap"})
-        for name, values in _fields(0, shape, warming, paper_names).items():
+        for name, values in _fields(0, shape, warming, paper_names, radiation).items():
             dimensions = tuple(d for d in order if d != "lev" or values.ndim == 3)
             file.createVariable(name, "f4", dimensions).units = units[name]
         for name, dimensions, values in constants:
             file[name][slice(len(values)) if dimensions else ...] = values
         for i, step in enumerate(steps):
-            for name, values in _fields(step, shape, warming, paper_names).items():
+            for name, values in _fields(step, shape, warming, paper_names, radiation).items():
                 axes = ("lev", "lat", "lon")[-values.ndim :]
                 file[name][i] = values.transpose([axes.index(d) for d in file[name].dimensions[1:]])
     return path

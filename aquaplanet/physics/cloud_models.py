@@ -13,7 +13,7 @@ import numpy as np
 from aquaplanet.cloud_model.settings import CloudModelSettings
 from aquaplanet.fields import PROFILE, SECTION, SURFACE, Field
 from aquaplanet.grid import Grid
-from aquaplanet.physics.region import Arrays, Region, Sunlight
+from aquaplanet.physics.region import RADIATION_OUTPUTS, Arrays, Region, Sunlight
 from aquaplanet.ranks import ColumnShares, Ranks, Rows
 from aquaplanet.settings import Settings
 from hybridcam.constants import BLOCK_WIDTH
@@ -43,11 +43,7 @@ class CloudModelRegion(Region):
         "CLOUD": Field(PROFILE, "1", "Cloud fraction"),
         "CLDLIQ": Field(PROFILE, "kg/kg", "Cloud liquid"),
         "CLDICE": Field(PROFILE, "kg/kg", "Cloud ice"),
-        "PRECSC": Field(SURFACE, "m/s", "Frozen part of the precipitation rate"),
-        "FSNT": Field(SURFACE, "W/m2", "Net downward solar flux at the model top"),
-        "FSNS": Field(SURFACE, "W/m2", "Net downward solar flux at the surface"),
-        "FLNT": Field(SURFACE, "W/m2", "Net upward longwave flux at the model top"),
-        "FLNS": Field(SURFACE, "W/m2", "Net upward longwave flux at the surface"),
+        **RADIATION_OUTPUTS,
         "CRM_U": Field(SECTION, "m/s", "Cloud-model horizontal wind"),
         "CRM_W": Field(SECTION, "m/s", "Cloud-model vertical wind"),
         "CRM_T": Field(SECTION, "K", "Cloud-model temperature"),

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from aquaplanet.fields import SURFACE, Field
 from aquaplanet.grid import Grid
-from aquaplanet.physics.region import Arrays, Region, Sunlight
+from aquaplanet.physics.region import RADIATION_OUTPUTS, Arrays, Region, Sunlight
 from aquaplanet.ranks import Ranks
 from aquaplanet.settings import Settings
-from cam_mods.coupler import Coupler
+from cam_mods.coupler import OPTIONAL_FIELDS, Coupler, optional_fields
 from hybridcam.constants import WATER_DENSITY
 from hybridcam.errors import Refusal
 from hybridcam.levels import CAM_LEVELS
@@ -20,8 +20,10 @@ class NetworkRegion(Region):
         "NNQADD": Field(SURFACE, "kg/m2/s", "Water added to keep humidity positive"),
         "NNQLIM": Field(SURFACE, "1", "Share of levels on which the water limit acted"),
         "NNOOR": Field(SURFACE, "1", "Share of the network's inputs outside the training range"),
+        "NNQDEF": Field(SURFACE, "kg/m2", "Water that later rain has to repay"),
+        **RADIATION_OUTPUTS,
     }
-    DEFAULT_OUTPUTS = tuple(OUTPUTS)
+    DEFAULT_OUTPUTS = ("NNQADD", "NNQLIM", "NNOOR")
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         if not settings.nn_bundles:
@@ -29,14 +31,21 @@ class NetworkRegion(Region):
         self._settings = settings
         self._coupler = Coupler([folder / name for name in settings.nn_bundles], CAM_LEVELS)
         self.variables, self.solin_timing = self._coupler.variables, self._coupler.solin_timing
+        self.lacking = frozenset(OPTIONAL_FIELDS) - set(optional_fields(self._coupler.layouts))
+        self._gases: dict[str, Any] = settings.gases().variables()
 
     def start(self, grid: Grid, ranks: Ranks) -> None:
         self._previous: Arrays = {}
 
     def step(self, inputs: Arrays, sunlight: Sunlight, wanted: Set[str]) -> Arrays:
-        result = self._coupler.step({**inputs, **self._previous}, self._settings.dtime)
+        result = self._coupler.step(inputs | self._previous | self._gases, self._settings.dtime)
         self._previous = {"DT_PREV": result.heating, "DQ_PREV": result.moistening}
-        return {
+        outputs = dict(result.fluxes)
+        if result.deficit is not None:
+            self._previous["DEFICIT"] = outputs["NNQDEF"] = result.deficit
+        if result.snow is not None:
+            outputs["PRECSC"] = result.snow / WATER_DENSITY
+        return outputs | {
             "NNDT": result.heating,
             "NNDQ": result.moistening,
             "PRECT": result.precipitation / WATER_DENSITY,

@@ -32,6 +32,14 @@ OUTPUTS = {
     "TPHYSTND": Field(PROFILE, "K/s", "Heating by all physics"),
     "PHQ": Field(PROFILE, "kg/kg/s", "Moistening by all physics"),
 }
+# What closes a column's energy budget, in a region that has radiation.
+RADIATION_OUTPUTS = {
+    "PRECSC": Field(SURFACE, "m/s", "Frozen part of the precipitation rate"),
+    "FSNT": Field(SURFACE, "W/m2", "Net downward solar flux at the model top"),
+    "FSNS": Field(SURFACE, "W/m2", "Net downward solar flux at the surface"),
+    "FLNT": Field(SURFACE, "W/m2", "Net upward longwave flux at the model top"),
+    "FLNS": Field(SURFACE, "W/m2", "Net upward longwave flux at the surface"),
+}
 
 
 class Region(ABC):
@@ -41,6 +49,7 @@ class Region(ABC):
     DEFAULT_OUTPUTS: ClassVar[tuple[str, ...]]  # what it adds to the default tape
     variables: tuple[str, ...]  # the inputs that it reads
     solin_timing = "current"
+    lacking: frozenset[str] = frozenset()  # those of OUTPUTS that this run does not compute
 
     @abstractmethod
     def __init__(self, settings: Settings, folder: Path) -> None:

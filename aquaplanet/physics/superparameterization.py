@@ -18,11 +18,11 @@ from aquaplanet.cloud_model.state import LEVELS
 from aquaplanet.cloud_model.stepping import SURFACE_ICE, SURFACE_WATER, TOTALS, WORK_FIELDS, advance, shift_reference
 from aquaplanet.grid import LEVELS as HOST_LEVELS
 from aquaplanet.physics.region import Arrays
-from aquaplanet.radiation.gases import OZONE_MASS_PER_VOLUME, Gases
-from aquaplanet.radiation.scheme import Radiation
 from aquaplanet.ranks import Rows
 from aquaplanet.simd.kernels import kernel
 from aquaplanet.simd.lanes import WIDTH, as_lanes, broadcast, lane_zeros
+from cam_mods.radiation.gases import Gases
+from cam_mods.radiation.scheme import Radiation
 from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_VAPORISATION, WATER_DENSITY
 
 TOP = HOST_LEVELS - LEVELS  # host levels above the cloud model, which radiation alone changes
@@ -167,9 +167,8 @@ class Superparameterization:
         """Two halves, each heated by radiation from the time-mean fields of the half before."""
         settings, seen = self._settings, self._seen[block]
         longwave, shortwave, heating = self._heating
-        ozone = given["O3VMR"][block] * np.float32(OZONE_MASS_PER_VOLUME)
         temperature, vapour, liquid, ice = seen
-        columns = given["PINT"][block], temperature, vapour, liquid, ice, ozone, given["TS"][block]
+        columns = given["PINT"][block], temperature, vapour, liquid, ice, given["O3VMR"][block], given["TS"][block]
         radiative, fluxes = np.zeros((2, HOST_LEVELS, WIDTH), np.float32), np.zeros((4, WIDTH), np.float32)
         condensate, cover = np.zeros_like(radiative), np.zeros_like(radiative)
         totals = np.zeros((TOTALS, WIDTH), np.float32)

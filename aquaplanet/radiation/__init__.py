@@ -1,1 +1,1 @@
-"""A compact correlated-k, two-stream radiation scheme whose coefficients are fitted to RRTMG."""
+"""The command that fits the radiation scheme, which itself is in cam_mods."""

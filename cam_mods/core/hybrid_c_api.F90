@@ -10,15 +10,17 @@ module hybrid_c_api
   use hybrid_coupler, only: tendencies_type, check_member, coupler_step, find_blowup
   use hybrid_features, only: column_field, compute_features
   use hybrid_fkb, only: fkb_layer
-  use hybrid_layout, only: layout_type, n_input_variables, needed_variables, parse_layout, read_layout, transforms, &
-                           variables, vector_length
+  use hybrid_known, only: clear_sky, clear_sky_work_size
+  use hybrid_layout, only: layout_type, n_features, n_input_variables, needed_variables, parse_layout, part_names, &
+                           read_layout, transforms, variables, vector_length
   use hybrid_network, only: network_type, load_network, predict, work_size
+  use hybrid_optics, only: spectral_point
   implicit none
   private
   public :: c_vocabulary, c_layout_new, c_layout_free, c_layout_sizes, c_layout_contents, c_features
   public :: c_bundle_new, c_normalisation_new, c_bundle_free, c_bundle_contents, c_bundle_layer
   public :: c_ensemble_new, c_ensemble_free, c_ensemble_load, c_ensemble_check, c_predict, c_step, c_find_blowup
-  public :: c_check_bounds
+  public :: c_check_bounds, c_clear_sky
 
   integer, parameter :: buffer_length = 2048
 
@@ -57,16 +59,20 @@ contains
   ! The names behind the indices in this interface, as lines of comma-separated words.
   subroutine c_vocabulary(buffer) bind(c, name='hybrid_vocabulary')
     character(kind=c_char), intent(out) :: buffer(buffer_length)
+    character(6), parameter :: roles(0:2) = ['input ', 'host  ', 'output']
     character(:), allocatable :: text
     integer :: i
 
     text = ''
     do i = 1, size(variables)
-      text = text//trim(merge('input ', 'output', i <= n_input_variables))//','//trim(variables(i)%name)//','// &
+      text = text//trim(roles(count(i > [n_features, n_input_variables])))//','//trim(variables(i)%name)//','// &
              trim(variables(i)%units)//','//trim(merge('profile', 'scalar ', variables(i)%is_profile))//achar(10)
     end do
     do i = 1, size(transforms)
       text = text//'transform,'//trim(transforms(i)%name)//','//trim(transforms(i)%units)//achar(10)
+    end do
+    do i = 1, size(part_names)
+      text = text//'part,'//trim(part_names(i))//achar(10)
     end do
     do i = 1, size(activation_names)
       text = text//'activation,'//trim(activation_names(i))//achar(10)
@@ -104,26 +110,30 @@ contains
     deallocate (layout)
   end subroutine c_layout_free
 
-  subroutine c_layout_sizes(handle, sizes, needed) bind(c, name='hybrid_layout_sizes')
+  subroutine c_layout_sizes(handle, sizes, needed, has) bind(c, name='hybrid_layout_sizes')
     type(c_ptr), value :: handle
-    integer(c_int), intent(out) :: sizes(4)  ! input entries, output entries, interfaces; then 1 if SOLIN lags
-    integer(c_int), intent(out) :: needed(n_input_variables)
+    integer(c_int), intent(out) :: sizes(6)  ! input entries, output entries, interfaces, points of each spectrum; 1 if SOLIN lags
+    integer(c_int), intent(out) :: needed(n_input_variables), has(size(part_names))
     type(layout_type), pointer :: layout
 
     call c_f_pointer(handle, layout)
-    sizes = [size(layout%inputs), size(layout%outputs), size(layout%hyai), merge(1, 0, layout%solin_lagged)]
+    sizes = [size(layout%inputs), size(layout%outputs), size(layout%hyai), size(layout%longwave), size(layout%shortwave), &
+             merge(1, 0, layout%solin_lagged)]
+    has = merge(1, 0, layout%has)
     needed = merge(1, 0, needed_variables(layout))
   end subroutine c_layout_sizes
 
-  subroutine c_layout_contents(handle, entries, grid) bind(c, name='hybrid_layout_contents')
+  subroutine c_layout_contents(handle, entries, grid, points) bind(c, name='hybrid_layout_contents')
     type(c_ptr), value :: handle
     integer(c_int), intent(out) :: entries(*)  ! variable, first, last and transform of each input, then each output
     real(c_double), intent(out) :: grid(*)     ! p0, hyai, hybi
+    type(spectral_point), intent(out) :: points(*)
     type(layout_type), pointer :: layout
 
     call c_f_pointer(handle, layout)
     entries(:4*(size(layout%inputs) + size(layout%outputs))) = transfer([layout%inputs, layout%outputs], [0_c_int])
     grid(:1 + 2*size(layout%hyai)) = [layout%p0, layout%hyai, layout%hybi]
+    points(:size(layout%longwave) + size(layout%shortwave)) = [layout%longwave, layout%shortwave]
   end subroutine c_layout_contents
 
   subroutine point_at(addresses, n_columns, n_levels, fields)
@@ -159,6 +169,21 @@ contains
       rows(:, first:last) = transpose(work(:last - first + 1, :))
     end do
   end subroutine c_features
+
+  subroutine c_clear_sky(handle, n_columns, n_levels, addresses, heating, fluxes) bind(c, name='hybrid_clear_sky')
+    type(c_ptr), value :: handle
+    integer(c_int), value :: n_columns, n_levels
+    type(c_ptr), intent(in) :: addresses(n_input_variables)
+    real(c_float), intent(inout) :: heating(n_columns, n_levels), fluxes(n_columns, 4)
+    type(layout_type), pointer :: layout
+    type(column_field) :: fields(n_input_variables)
+    real(c_float), allocatable :: work(:)
+
+    call c_f_pointer(handle, layout)
+    call point_at(addresses, n_columns, n_levels, fields)
+    allocate (work(clear_sky_work_size(layout)))
+    call clear_sky(layout, fields, 1, n_columns, heating, fluxes, work)
+  end subroutine c_clear_sky
 
   ! From a bundle folder, or from a lone model.txt.
   subroutine c_bundle_new(handle, path, message) bind(c, name='hybrid_bundle_new')
@@ -303,7 +328,7 @@ contains
     integer(c_int), value :: n_columns, n_levels
     type(c_ptr), intent(in) :: addresses(n_input_variables)
     real(c_float), value :: dt
-    real(c_float), target, intent(out) :: profiles(n_columns, n_levels, 2), scalars(n_columns, 4)  ! as tendencies_type
+    real(c_float), target, intent(out) :: profiles(n_columns, n_levels, 3), scalars(n_columns, 10)  ! as tendencies_type
     real(c_float), intent(out) :: work(*)
     character(kind=c_char), intent(out) :: message(buffer_length)
     type(ensemble_type), pointer :: ensemble
@@ -314,7 +339,8 @@ contains
     call point_at(addresses, n_columns, n_levels, fields)
     call coupler_step(ensemble%members, fields, dt, &
                       tendencies_type(profiles(:, :, 1), profiles(:, :, 2), scalars(:, 1), scalars(:, 2), scalars(:, 3), &
-                                      scalars(:, 4)), work, error)
+                                      scalars(:, 4), profiles(:, :, 3), scalars(:, 5:8), scalars(:, 9), scalars(:, 10)), &
+                      work, error)
     call to_c(error, message)
   end subroutine c_step
 

@@ -1,28 +1,34 @@
-! One step of network physics for a host's columns: tendencies, the water limit, diagnostics and the blow-up check.
+! One step of network physics for a host's columns: tendencies, diagnostics and the blow-up check.
 module hybrid_coupler
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: block_size
   use hybrid_blas, only: max_columns, padded_length
-  use hybrid_features, only: column_field, compute_features, gravity, latent_heat
-  use hybrid_layout, only: layout_type, needed_variables, same_grid, variables, n_input_variables, &
-                           var_dq, var_dq_prev, var_dt, var_dt_prev, var_lhflx, var_ps, var_q
+  use hybrid_budgets, only: bound_sunlight, carry_deficit, close_energy, condense, diagnose_rain, limit_water, snowfall
+  use hybrid_features, only: column_field, compute_features, trace_humidity
+  use hybrid_known, only: clear_sky
+  use hybrid_layout, only: layout_type, needed_variables, predicts_fluxes, same_grid, same_parts, variables, n_input_variables, &
+                           part_clear_sky, part_condensation, part_energy, part_limit_heat, part_rain_deficit, var_deficit, &
+                           var_dq, var_dq_prev, var_dt, var_dt_known, var_dt_prev, var_flns, var_fsnt, var_lhflx, var_ps, &
+                           var_q, var_shflx, var_solin, var_t, transform_relative
   use hybrid_network, only: network_type, evaluate_block
   use hybrid_text, only: decimal
   implicit none
   private
-  public :: tendencies_type, check_member, coupler_step, find_blowup
-
-  real(sp), parameter :: minimum_humidity = 1.0e-12_sp  ! kg/kg, CAM's floor
-  real(sp), parameter :: rounding_margin = 1.0e-6_sp    ! covers the host's rounding of q + dt*dq
+  public :: tendencies_type, check_member, coupler_step, find_blowup, gives_fluxes
 
   ! The host's arrays for the results.
   type :: tendencies_type
     real(sp), pointer, contiguous :: heating(:, :) => null()     ! (column, level), K/s
     real(sp), pointer, contiguous :: moistening(:, :) => null()  ! (column, level), kg/kg/s, after the water limit
     real(sp), pointer, contiguous :: water_added(:) => null()    ! by the limit, kg/m2/s
-    real(sp), pointer, contiguous :: precipitation(:) => null()  ! kg/m2/s; negative if the network makes water
+    real(sp), pointer, contiguous :: precipitation(:) => null()  ! kg/m2/s; can be negative without the part rain_deficit
     real(sp), pointer, contiguous :: out_of_range(:) => null()   ! share of inputs outside the training range
     real(sp), pointer, contiguous :: limited(:) => null()        ! share of levels on which the water limit acted
+    ! A host that runs only bundles without parts may leave out these four.
+    real(sp), pointer, contiguous :: known_heating(:, :) => null()  ! (column, level), K/s; set with the part clear_sky
+    real(sp), pointer, contiguous :: fluxes(:, :) => null()         ! (column, FSNT FSNS FLNT FLNS), W/m2; see gives_fluxes
+    real(sp), pointer, contiguous :: snow(:) => null()              ! kg/m2/s; set with the part energy
+    real(sp), pointer, contiguous :: deficit(:) => null()           ! kg/m2, the next step's DEFICIT; set with rain_deficit
   end type tendencies_type
 
 contains
@@ -45,12 +51,21 @@ contains
         error = folder//'/features.nml: the network predicts neither DT nor DQ'
       else if (member%layout%solin_lagged .neqv. networks(1)%layout%solin_lagged) then
         error = folder//"/features.nml: solin_timing differs from that of the ensemble's first bundle"
+      else if (.not. same_parts(member%layout, networks(1)%layout)) then
+        error = folder//"/features.nml: its parts differ from those of the ensemble's first bundle"
       end if
     end associate
   end subroutine check_member
 
-  ! Each tendency is the mean over the members that predict it on that level.
-  ! Previous tendencies that the host leaves out take their training means.
+  pure logical function gives_fluxes(networks)
+    type(network_type), intent(in) :: networks(:)
+    integer :: i
+
+    gives_fluxes = any([(predicts_fluxes(networks(i)%layout), i=1, size(networks))])
+  end function gives_fluxes
+
+  ! Each output is the mean over the members that predict it on that level.
+  ! Previous tendencies that the host leaves out take their training means, and a deficit is then zero.
   ! A column's result does not depend on its neighbours, and so not on the number of ranks.
   subroutine coupler_step(networks, fields, dt, applied, work, error)
     type(network_type), intent(in) :: networks(:)  ! each passed by check_member
@@ -59,20 +74,33 @@ contains
     type(tendencies_type), intent(in) :: applied
     real(sp), intent(out) :: work(block_size, *)   ! of length work_size(networks)
     character(:), allocatable, intent(out) :: error
+    type(column_field) :: seen(n_input_variables)
     integer :: first, last, n, member, j
-    real(sp) :: weights(size(applied%heating, 2), var_dt:var_dq)
+    real(sp) :: weights(size(applied%heating, 2), var_dt:var_flns)
     logical :: first_step
 
     call check_fields(networks, fields, size(applied%heating, 1), error)
     if (.not. dt > 0.0_sp) error = 'the time step must be positive'
+    if (any(networks(1)%layout%has) .and. .not. (associated(applied%known_heating) .and. associated(applied%fluxes) .and. &
+                                                 associated(applied%snow) .and. associated(applied%deficit))) then
+      error = 'a bundle with parts needs every array of tendencies_type'
+    end if
     if (allocated(error)) return
     first_step = .not. (associated(fields(var_dt_prev)%values) .and. associated(fields(var_dq_prev)%values))
     call member_weights(networks, weights)
+    seen = fields
+    seen(var_dt_known)%values => applied%known_heating
 
     do first = 1, size(applied%heating, 1), max_columns
       last = min(first + max_columns - 1, size(applied%heating, 1))
       n = last - first + 1
-      applied%heating(first:last, :) = 0.0_sp
+      if (networks(1)%layout%has(part_clear_sky)) then
+        call clear_sky(networks(1)%layout, fields, first, last, applied%known_heating, applied%fluxes, work)
+        applied%heating(first:last, :) = applied%known_heating(first:last, :)
+      else
+        applied%heating(first:last, :) = 0.0_sp
+        if (associated(applied%fluxes)) applied%fluxes(first:last, :) = 0.0_sp
+      end if
       applied%moistening(first:last, :) = 0.0_sp
       applied%out_of_range(first:last) = 0.0_sp
       do member = 1, size(networks)
@@ -82,19 +110,54 @@ contains
               work(:, j) = network%input_mean(j)
             end do
           end if
-          call compute_features(network%layout, fields, first, last, work(start, 1))
+          call compute_features(network%layout, seen, first, last, work(start, 1))
           call evaluate_block(network, start, start + n - 1, padded_length(network%padding, n), work, &
                               applied%out_of_range(first:last))
+          call make_absolute(network%layout, fields(var_q)%values, first, last, work(start, 1))
           call add_outputs(network%layout, var_dt, weights(:, var_dt), work(start, 1), first, last, applied%heating)
           call add_outputs(network%layout, var_dq, weights(:, var_dq), work(start, 1), first, last, applied%moistening)
+          do j = 1, merge(4, 0, associated(applied%fluxes))
+            call add_outputs(network%layout, var_fsnt + j - 1, weights(:, var_fsnt + j - 1), work(start, 1), first, last, &
+                             applied%fluxes(:, j:j))
+          end do
         end associate
       end do
       applied%out_of_range(first:last) = applied%out_of_range(first:last)/real(size(networks), sp)
-      call close_water_budget(networks(1)%layout, dt, first, last, fields(var_q)%values, &
-                              fields(var_ps)%values(first:last, 1), fields(var_lhflx)%values(first:last, 1), &
-                              applied%moistening, applied%water_added, applied%precipitation, applied%limited)
+      call keep_budgets(networks(1)%layout, fields, dt, first, last, applied)
     end do
   end subroutine coupler_step
+
+  subroutine keep_budgets(layout, fields, dt, first, last, applied)
+    type(layout_type), intent(in) :: layout
+    type(column_field), intent(in) :: fields(n_input_variables)
+    real(sp), intent(in) :: dt
+    integer, intent(in) :: first, last
+    type(tendencies_type), intent(in) :: applied
+    real(sp), pointer, contiguous :: t(:, :), q(:, :), ps(:), lhflx(:)
+
+    t => fields(var_t)%values
+    q => fields(var_q)%values
+    ps => fields(var_ps)%values(:, 1)
+    lhflx => fields(var_lhflx)%values(:, 1)
+    call limit_water(layout, layout%has(part_limit_heat), dt, first, last, ps, q, applied%heating, applied%moistening, &
+                     applied%water_added, applied%limited)
+    if (layout%has(part_condensation)) call condense(layout, dt, first, last, ps, t, q, applied%heating, applied%moistening)
+    call diagnose_rain(layout, first, last, ps, lhflx, applied%moistening, applied%precipitation)
+    if (layout%has(part_rain_deficit)) then
+      applied%deficit(first:last) = 0.0_sp
+      if (associated(fields(var_deficit)%values)) applied%deficit(first:last) = fields(var_deficit)%values(first:last, 1)
+      call carry_deficit(layout, dt, first, last, ps, q, applied%heating, applied%moistening, applied%precipitation, &
+                         applied%deficit)
+    end if
+    if (associated(applied%fluxes) .and. associated(fields(var_solin)%values)) then
+      call bound_sunlight(fields(var_solin)%values(first:last, 1), applied%fluxes(first:last, 1), applied%fluxes(first:last, 2))
+    end if
+    if (layout%has(part_energy)) then
+      applied%snow(first:last) = snowfall(applied%precipitation(first:last), t(first:last, size(t, 2)))
+      call close_energy(layout, first, last, ps, fields(var_shflx)%values(:, 1), lhflx, applied%fluxes, applied%snow, &
+                        applied%heating, applied%moistening)
+    end if
+  end subroutine keep_budgets
 
   subroutine check_fields(networks, fields, n_columns, error)
     type(network_type), intent(in) :: networks(:)
@@ -122,7 +185,7 @@ contains
     end do
   end subroutine check_fields
 
-  ! One over the number of members that predict each level of DT and DQ.
+  ! One over the number of members that predict each level of each output.
   pure subroutine member_weights(networks, weights)
     type(network_type), intent(in) :: networks(:)
     real(sp), intent(out) :: weights(:, var_dt:)
@@ -132,13 +195,30 @@ contains
     do member = 1, size(networks)
       do i = 1, size(networks(member)%layout%outputs)
         associate (output => networks(member)%layout%outputs(i))
-          if (output%variable /= var_dt .and. output%variable /= var_dq) cycle
+          if (output%variable > var_flns) cycle
           weights(output%first:output%last, output%variable) = weights(output%first:output%last, output%variable) + 1.0_sp
         end associate
       end do
     end do
     weights = 1.0_sp/max(weights, 1.0_sp)
   end subroutine member_weights
+
+  pure subroutine make_absolute(layout, humidity, first, last, outputs)
+    type(layout_type), intent(in) :: layout
+    real(sp), contiguous, intent(in) :: humidity(:, :)
+    integer, intent(in) :: first, last
+    real(sp), intent(inout) :: outputs(block_size, *)
+    integer :: i, j, k
+
+    j = 0
+    do i = 1, size(layout%outputs)
+      do k = layout%outputs(i)%first, layout%outputs(i)%last
+        j = j + 1
+        if (layout%outputs(i)%transform /= transform_relative) cycle
+        outputs(:last - first + 1, j) = outputs(:last - first + 1, j)*(humidity(first:last, k) + trace_humidity)
+      end do
+    end do
+  end subroutine make_absolute
 
   pure subroutine add_outputs(layout, variable, weights, outputs, first, last, total)
     type(layout_type), intent(in) :: layout
@@ -156,39 +236,6 @@ contains
       end do
     end do
   end subroutine add_outputs
-
-  ! Limits drying to the water that a level holds. The network stands for the surface flux too, so
-  ! precipitation = evaporation - sum(moistening dp/g).
-  pure subroutine close_water_budget(layout, dt, first, last, humidity, surface_pressure, latent_heat_flux, &
-                                     moistening, water_added, precipitation, limited_share)
-    type(layout_type), intent(in) :: layout
-    real(sp), intent(in) :: dt
-    integer, intent(in) :: first, last
-    real(sp), contiguous, intent(in) :: humidity(:, :)
-    real(sp), intent(in) :: surface_pressure(first:last), latent_heat_flux(first:last)
-    real(sp), contiguous, intent(inout) :: moistening(:, :), water_added(:), precipitation(:), limited_share(:)
-    real(sp) :: a, b, mass, lowest, limited, one_level
-    integer :: i, k
-
-    one_level = 1.0_sp/real(size(humidity, 2), sp)
-    limited_share(first:last) = 0.0_sp
-    water_added(first:last) = 0.0_sp
-    precipitation(first:last) = latent_heat_flux(first:last)/real(latent_heat, sp)
-    do k = 1, size(humidity, 2)
-      a = real(layout%p0*(layout%hyai(k + 1) - layout%hyai(k)), sp)/real(gravity, sp)
-      b = real(layout%hybi(k + 1) - layout%hybi(k), sp)/real(gravity, sp)
-      do i = first, last
-        mass = a + b*surface_pressure(i)
-        lowest = (minimum_humidity - humidity(i, k) + rounding_margin*(abs(humidity(i, k)) + minimum_humidity))/dt
-        ! A prediction that is not finite passes, for the blow-up check to find.
-        limited = merge(lowest, moistening(i, k), moistening(i, k) < lowest) + 0.0_sp*moistening(i, k)
-        limited_share(i) = limited_share(i) + merge(one_level, 0.0_sp, moistening(i, k) < lowest)
-        water_added(i) = water_added(i) + mass*(limited - moistening(i, k))
-        precipitation(i) = precipitation(i) - mass*limited
-        moistening(i, k) = limited
-      end do
-    end do
-  end subroutine close_water_budget
 
   ! The first value that is not finite, or is a T outside 100-400 K or a U or V beyond 400 m/s. Zeros if there is none.
   pure subroutine find_blowup(variable, values, column, level)

@@ -2,16 +2,16 @@
 module hybrid_features
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use hybrid_activations, only: block_size
-  use hybrid_layout, only: layout_type, transform_buoyancy, transform_rh, transform_rh_bounded, transform_rh_upstream, &
-                           transform_scaled, var_ps, var_q, var_t
+  use hybrid_constants, only: gravity, heat_capacity, latent_heat
+  use hybrid_layout, only: layout_type, transform_buoyancy, transform_relative, transform_remainder, transform_rh, &
+                           transform_rh_bounded, transform_rh_upstream, transform_scaled, var_dt_known, var_ps, var_q, var_t
   implicit none
   private
-  public :: column_field, compute_features, relative_humidity
+  public :: column_field, compute_features, relative_humidity, saturate, a_mid, b_mid
 
-  real(dp), parameter, public :: gravity = 9.80616_dp, latent_heat = 2.501e6_dp  ! CAM's values
-  real(dp), parameter :: heat_capacity = 1004.64_dp
-  real(dp), parameter :: r_dry = 287.0_dp, r_vapour = 461.0_dp                   ! as ClimScale rounds them
-  real(dp), parameter :: least_deficit = 1.0e-4_dp                               ! kg/kg
+  real(dp), parameter, public :: r_dry = 287.0_dp, r_vapour = 461.0_dp  ! as ClimScale rounds them
+  real(dp), parameter :: least_deficit = 1.0e-4_dp                      ! kg/kg
+  real(sp), parameter, public :: trace_humidity = 1.0e-6_sp             ! kg/kg; a relative tendency is DQ/(Q + this)
 
   ! One of the host's variables as (column, level), with one level for a scalar. The host passes an array of these,
   ! indexed by hybrid_layout's var_* constants.
@@ -49,6 +49,14 @@ contains
             call scaled_flux(n, a_mid(layout, bottom), b_mid(layout, bottom), ps%values(first:last, 1), &
                              t%values(first:last, bottom), q%values(first:last, bottom), field%values(first:last, 1), &
                              features(:, j))
+          case (transform_remainder)
+            do k = input%first, input%last
+              features(:n, j + k - input%first) = field%values(first:last, k) - fields(var_dt_known)%values(first:last, k)
+            end do
+          case (transform_relative)
+            do k = input%first, input%last
+              features(:n, j + k - input%first) = field%values(first:last, k)/(q%values(first:last, k) + trace_humidity)
+            end do
           case default
             do k = input%first, input%last
               features(:n, j + k - input%first) = field%values(first:last, k)

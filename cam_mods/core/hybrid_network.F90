@@ -7,6 +7,7 @@ module hybrid_network
   use hybrid_blas, only: padding_type, check_blas, multiply, try_paddings, padded_length, max_columns
   use hybrid_bundle, only: bundle_type, read_bundle
   use hybrid_fkb, only: fkb_layer, dense, batchnorm, batchnorm_epsilon, beta, gamma, mean, variance
+  use hybrid_known, only: clear_sky_work_size
   use hybrid_layout, only: layout_type
   implicit none
   private
@@ -111,6 +112,7 @@ contains
     type(network_type), intent(in) :: networks(:)
 
     work_size = 2*block_size*maxval(networks%widest)
+    if (allocated(networks(1)%layout)) work_size = max(work_size, clear_sky_work_size(networks(1)%layout))
   end function work_size
 
   ! Replaces the unnormalised inputs in work(first:last, :, 1) with physical outputs, and adds to `outside` each column's

@@ -11,12 +11,15 @@
 module hybrid_cam
   use, intrinsic :: iso_fortran_env, only: sp => real32, dp => real64
   use abortutils, only: endrun
+  use ghg_surfvals, only: ch4vmr, co2vmr, f11vmr, f12vmr, n2ovmr
   use history, only: addfld, empty_htapes, fincl, outfld, phys_decomp
   use hybrid_bounds, only: bounds, check_bounds, departure_type, n_bounds
-  use hybrid_coupler, only: tendencies_type, check_member, coupler_step, find_blowup
+  use hybrid_constants, only: water_density
+  use hybrid_coupler, only: tendencies_type, check_member, coupler_step, find_blowup, gives_fluxes
   use hybrid_features, only: column_field
-  use hybrid_layout, only: variables, n_input_variables, var_coszrs, var_dq_prev, var_dt_prev, var_lhflx, var_o3vmr, &
-                           var_ps, var_q, var_shflx, var_solin, var_t, var_v
+  use hybrid_layout, only: variables, n_input_variables, part_energy, part_rain_deficit, var_co2vmr, var_coszrs, &
+                           var_deficit, var_dq_prev, var_dt_prev, var_fsnt, var_lhflx, var_o3vmr, var_ps, var_q, var_shflx, &
+                           var_solin, var_t, var_ts, var_v
   use hybrid_network, only: network_type, load_network, work_size
   use hybrid_text, only: decimal
   use phys_grid, only: get_ncols_p, get_rlat_all_p, get_rlon_all_p
@@ -81,11 +84,13 @@ contains
       allocate (inputs(i)%values(n, merge(pver, 1, variables(i)%is_profile)))
     end do
     allocate (applied%heating(n, pver), applied%moistening(n, pver), applied%water_added(n), applied%precipitation(n), &
-              applied%out_of_range(n), applied%limited(n))
+              applied%out_of_range(n), applied%limited(n), applied%known_heating(n, pver), applied%fluxes(n, 4), &
+              applied%snow(n), applied%deficit(n), source=0.0_sp)
 
     call addfld('NNQADD  ', 'kg/m2/s ', 1, 'A', 'Water added to keep humidity positive', phys_decomp)
     call addfld('NNQLIM  ', '1       ', 1, 'A', 'Share of levels on which the water limit acted', phys_decomp)
     call addfld('NNOOR   ', '1       ', 1, 'A', 'Share of network inputs outside the training range', phys_decomp)
+    call addfld('NNQDEF  ', 'kg/m2   ', 1, 'A', 'Water that later rain has to repay', phys_decomp)
     call addfld('NNBOUND ', '1       ', 1, 'X', 'Number of a physical bound that the column has left', phys_decomp)
     needs_state_diagnostics = .not. (empty_htapes .and. all(fincl == '' .or. is_network_field(fincl)))
   end subroutine hybrid_init
@@ -94,16 +99,19 @@ contains
     character(*), intent(in) :: request  ! NAME or NAME:FLAG
 
     is_network_field = request(:2) == 'NN' .or. &
-                       any(request(:index(request//':', ':') - 1) == ['SOLIN ', 'COSZRS', 'O3VMR ', 'PRECT '])
+                       any(request(:index(request//':', ':') - 1) == ['SOLIN ', 'COSZRS', 'O3VMR ', 'PRECT ', 'PRECSC', &
+                                                                     'FSNT  ', 'FSNS  ', 'FLNT  ', 'FLNS  '])
   end function is_network_field
 
   ! Puts one chunk into the batch, and into the history.
-  subroutine gather_inputs(state, dt, sensible_flux, latent_flux, last_heating, last_moistening)
+  subroutine gather_inputs(state, dt, sensible_flux, latent_flux, sea_temperature, last_heating, last_moistening, deficit)
     type(physics_state), intent(in) :: state
     real(r8), intent(in) :: dt                                                     ! s
     real(r8), intent(in) :: sensible_flux(pcols), latent_flux(pcols)               ! of the last step, W/m2
     real(r8), intent(in) :: last_heating(pcols, pver), last_moistening(pcols, pver)  ! K/s, kg/kg/s
-    real(r8) :: ozone(pcols, pver), cos_zenith(pcols), solin(pcols), last_solin(pcols)
+    real(r8), intent(in) :: sea_temperature(pcols), deficit(pcols)                 ! K, kg/m2
+    real(r8) :: ozone(pcols, pver), cos_zenith(pcols), solin(pcols), last_solin(pcols), gases(5)
+    integer :: i
     external :: radozn
 
     if (networks(1)%layout%solin_lagged .and. get_nstep() > 0) then
@@ -126,6 +134,12 @@ contains
     call put(var_shflx, 'NNSHFBSP', sensible_flux)
     call put(var_lhflx, 'NNLHFBSP', latent_flux)
     call put(var_coszrs, 'COSZRS  ', cos_zenith)
+    call put(var_ts, '', sea_temperature)
+    call put(var_deficit, '', deficit)
+    gases = [co2vmr, ch4vmr, n2ovmr, f11vmr, f12vmr]
+    do i = 1, size(gases)
+      call put(var_co2vmr + i - 1, '', spread(gases(i), 1, pcols))
+    end do
     call watch_bounds(state%lchnk, state%ncol)
 
   contains
@@ -199,15 +213,7 @@ contains
     type(column_field) :: given(n_input_variables)
     character(:), allocatable :: error
 
-    if (get_nstep() == 0) then
-      applied%heating = 0.0_sp
-      applied%moistening = 0.0_sp
-      applied%water_added = 0.0_sp
-      applied%precipitation = 0.0_sp
-      applied%out_of_range = 0.0_sp
-      applied%limited = 0.0_sp
-      return
-    end if
+    if (get_nstep() == 0) return
     given = inputs
     if (get_nstep() == 1) nullify (given(var_dt_prev)%values, given(var_dq_prev)%values)
     call coupler_step(networks, given, real(dt, sp), applied, work, error)
@@ -215,11 +221,11 @@ contains
   end subroutine run_network
 
   ! Takes one chunk's tendencies out of the batch, and puts them and the diagnostics into the history.
-  subroutine get_tendencies(chunk, heating, moistening)
+  subroutine get_tendencies(chunk, heating, moistening, deficit)
     integer, intent(in) :: chunk
     real(r8), intent(out) :: heating(pcols, pver), moistening(pcols, pver)  ! K/s, kg/kg/s
-    real(r8), parameter :: water_density = 1000.0_r8
-    integer :: n, first, last
+    real(r8), intent(out) :: deficit(pcols)                                 ! kg/m2
+    integer :: n, first, last, i
 
     n = get_ncols_p(chunk)
     first = offset(chunk) + 1
@@ -228,12 +234,19 @@ contains
     moistening = 0.0_r8
     heating(:n, :) = real(applied%heating(first:last, :), r8)
     moistening(:n, :) = real(applied%moistening(first:last, :), r8)
+    deficit = 0.0_r8
+    deficit(:n) = real(applied%deficit(first:last), r8)
     call outfld('NNDT    ', heating, pcols, chunk)
     call outfld('NNDQ    ', moistening, pcols, chunk)
     call record('PRECT   ', applied%precipitation, 1.0_r8/water_density)
     call record('NNQADD  ', applied%water_added, 1.0_r8)
     call record('NNQLIM  ', applied%limited, 1.0_r8)
     call record('NNOOR   ', applied%out_of_range, 1.0_r8)
+    if (networks(1)%layout%has(part_rain_deficit)) call record('NNQDEF  ', applied%deficit, 1.0_r8)
+    if (networks(1)%layout%has(part_energy)) call record('PRECSC  ', applied%snow, 1.0_r8/water_density)
+    do i = 1, merge(size(applied%fluxes, 2), 0, gives_fluxes(networks))
+      call record(variables(var_fsnt + i - 1)%name, applied%fluxes(:, i), 1.0_r8)
+    end do
 
   contains
 

@@ -1,10 +1,10 @@
 ! Shadows SPCAM3's physics before the surface: dry adjustment, then the network in place of convection, clouds,
 ! radiation and the cloud model.
 !
-! The arguments are those that physpkg passes. Four arrays that CAM keeps in its restart file, and that only radiation
+! The arguments are those that physpkg passes. Five arrays that CAM keeps in its restart file, and that only radiation
 ! would use, carry the network's memory; they are named here for what they hold.
 subroutine tphysbc_internallythreaded(dt, pblht, tpert, fluxes, qpert, surface, snowh, last_heating, last_moistening, &
-                                      fsns, restart_sensible_flux, flns, restart_latent_flux, state, tend, pbuf, &
+                                      deficit, restart_sensible_flux, flns, restart_latent_flux, state, tend, pbuf, &
                                       prcsnw, fsds, landm, landfrac, ocnfrac, icefrac, &
                                       crm01, crm02, crm03, crm04, crm05, crm06, crm07, crm08, crm09, crm10, crm11, crm12, &
                                       crm13, crm14, crm15, crm16, crm17, crm18, crm19, crm20, crm21, crm22, crm23)
@@ -26,7 +26,8 @@ subroutine tphysbc_internallythreaded(dt, pblht, tpert, fluxes, qpert, surface, 
   type(surface_state), intent(inout) :: surface(begchunk:endchunk)
   real(r8), intent(inout), dimension(pcols, pver, begchunk:endchunk) :: last_heating, last_moistening         ! qrs, qrl
   real(r8), intent(in), dimension(pcols, begchunk:endchunk) :: restart_sensible_flux, restart_latent_flux  ! see rstwr
-  real(r8), intent(out), dimension(pcols, begchunk:endchunk) :: fsns, flns, prcsnw, fsds
+  real(r8), intent(inout) :: deficit(pcols, begchunk:endchunk)                                             ! fsns
+  real(r8), intent(out), dimension(pcols, begchunk:endchunk) :: flns, prcsnw, fsds
   type(physics_state), intent(inout) :: state(begchunk:endchunk)
   type(physics_tend), intent(inout) :: tend(begchunk:endchunk)
   type(pbuf_fld), intent(inout) :: pbuf(pbuf_size_max)
@@ -43,6 +44,7 @@ subroutine tphysbc_internallythreaded(dt, pblht, tpert, fluxes, qpert, surface, 
   if (get_nstep() == 0) then
     last_heating = 0.0_r8
     last_moistening = 0.0_r8
+    deficit = 0.0_r8
   end if
 
   do c = begchunk, endchunk
@@ -57,18 +59,18 @@ subroutine tphysbc_internallythreaded(dt, pblht, tpert, fluxes, qpert, surface, 
     call stop_if_blown_up(state(c), 'PS', 1, state(c)%ps)
     call begin_physics(state(c), tend(c))
     call adjust_dry(state(c), tend(c))
-    call gather_inputs(state(c), dt, fluxes(c)%shf, fluxes(c)%lhf, last_heating(:, :, c), last_moistening(:, :, c))
+    call gather_inputs(state(c), dt, fluxes(c)%shf, fluxes(c)%lhf, fluxes(c)%ts, last_heating(:, :, c), &
+                       last_moistening(:, :, c), deficit(:, c))
   end do
 
   call run_network(dt)
 
   do c = begchunk, endchunk
-    call get_tendencies(c, last_heating(:, :, c), last_moistening(:, :, c))
+    call get_tendencies(c, last_heating(:, :, c), last_moistening(:, :, c), deficit(:, c))
     call apply_network(state(c), tend(c), last_heating(:, :, c), last_moistening(:, :, c), fluxes(c)%shf)
     if (needs_state_diagnostics) call diag_dynvar(c, state(c)%ncol, state(c))
     call hand_to_surface(state(c), surface(c))
   end do
-  fsns = 0.0_r8
   flns = 0.0_r8
   prcsnw = 0.0_r8
   fsds = 0.0_r8

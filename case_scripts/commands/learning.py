@@ -16,18 +16,23 @@ from case_scripts.commands.options import (
     Range,
     days_option,
 )
-from hybridcam.configurations import RELATIVE_HUMIDITIES, STANDARD_CONFIGURATIONS
+from hybridcam.configurations import RELATIVE_HUMIDITIES, ROBUST, STANDARD_CONFIGURATIONS, robust_definition
 from hybridcam.errors import Refusal
 from hybridcam.progress import ProgressBar
 
 
 def layout_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option(
+            "--parts",
+            metavar="LIST",
+            help="Physics beside the network: clear_sky, limit_heat, condensation, rain_deficit, energy; or none.",
+        ),
         click.option("--outputs", metavar="LIST", help="Your own outputs, such as 'DT, DQ:6-30'."),
         click.option("--inputs", metavar="LIST", help="Your own inputs, such as 'T, RH:6-30, PS, SOLIN'."),
         click.option(
             "--config",
-            type=click.Choice(list(STANDARD_CONFIGURATIONS), False),
+            type=click.Choice([*STANDARD_CONFIGURATIONS, ROBUST], False),
             help="One of the standard sets of inputs and outputs.",
         ),
     ):
@@ -57,8 +62,13 @@ longitudes_option = click.option(
 @click.option(
     "--output-scaling",
     type=click.Choice(["paper", "std"]),
-    default="paper",
-    help="Scale the outputs by 1004 and 2.5e6, or each by its standard deviation.",
+    help="Scale the outputs by 1004 and 2.5e6, or each by its standard deviation.  [default: paper; std for robust]",
+)
+@click.option(
+    "--warming",
+    type=Range("kelvin such as -6:10"),
+    metavar="LEAST:MOST",
+    help="Copy each training sample into a climate that is warmer by so many kelvin, by theory.",
 )
 @click.option("--relative-humidity", type=HUMIDITY, help="What RH stands for in cold air.  [default: bounded]")
 @click.option(
@@ -76,7 +86,9 @@ def preprocess(
     validation_share: float | None,
     days: tuple[float, float] | None,
     validation_days: tuple[float, float] | None,
-    output_scaling: str,
+    output_scaling: str | None,
+    parts: str | None,
+    warming: tuple[float, float] | None,
     relative_humidity: str | None,
     divisor_floor: bool,
 ) -> None:
@@ -107,6 +119,8 @@ def preprocess(
             longitudes=longitudes,
             output_scaling=output_scaling,
             divisor_floor=divisor_floor,
+            parts=parts,
+            warming=warming,
             window=Window(*days or ()),
             validation_window=Window(*validation_days) if validation_days else None,
             progress=progress,
@@ -163,7 +177,7 @@ def train(
         with ProgressBar("Fitting") as progress:
             results = [fit_linear(dataset, out, progress=progress)]
     else:
-        settings = _training_settings(values, assignments)
+        settings = _training_settings(dataset, values, assignments)
         from nn_tools import training
 
         with ProgressBar("Training") as progress:
@@ -179,9 +193,11 @@ def train(
         raise Refusal("every trial diverged; add trials, or lower space.learning_rate")
 
 
-def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> Any:
-    from hybridcam.settings import parse_value, validated
+def _training_settings(dataset: Path, values: dict[str, Any], assignments: tuple[str, ...]) -> Any:
+    """The user's, over the paper's or, for a training set of `robust`, over that configuration's."""
+    from hybridcam.settings import overlaid, parse_value, validated
     from nn_tools.search import TrainingSettings
+    from nn_tools.training_set import TrainingSet
 
     space: dict[str, Any] = {}
     values = values | {"space": space}
@@ -199,7 +215,10 @@ def _training_settings(values: dict[str, Any], assignments: tuple[str, ...]) -> 
         if key.removeprefix("space.") in table:
             raise Refusal(f"the training setting {key} is given twice")
         table[key.removeprefix("space.")] = value
-    return validated(TrainingSettings, values, "training settings")
+    settings = validated(TrainingSettings, values, "training settings")
+    if TrainingSet(dataset).config == ROBUST:
+        return validated(TrainingSettings, overlaid(robust_definition()["training"], values), "training settings")
+    return settings
 
 
 @click.command()

@@ -10,6 +10,7 @@ from case_scripts.cases.creation import USER_NL_HEADER, create, create_linked
 from case_scripts.cases.manifest import FREE_KEYS
 from case_scripts.cases.starts import place_initial
 from case_scripts.experiment.case_settings import case_values, coupled_lines, spin_up_lines
+from case_scripts.experiment.custom import feels_gases
 from case_scripts.experiment.folders import Folders, Network
 from case_scripts.experiment.tasks import Allowance, Outcome
 from case_scripts.namelist import overrides_text, parse_overrides
@@ -96,7 +97,11 @@ class Actions:
         design, folder = self.folders.design, self.folders.dataset(config)
         if not folder.exists():
             own = design.custom.get(config)
-            lists = own.model_dump(include={"inputs", "outputs", "output_scaling"}) if own else {"config": config}
+            lists = (
+                own.model_dump(include={"inputs", "outputs", "output_scaling", "parts", "warming"})
+                if own
+                else {"config": config}
+            )
             runs = map(self.folders.reference, design.training_climates(config))
             preprocess(
                 [path for run in runs for path in History(run).files()],
@@ -152,7 +157,9 @@ class Actions:
         if _diverged(bundle):
             return Outcome("skipped")
         steps, folder = folders.design.coupled.steps, folders.coupled(climate, network)
-        case = self._linked_case(folder, climate, steps, coupled_lines(folders, climate), bundle)
+        case = self._linked_case(
+            folder, climate, steps, coupled_lines(folders, climate, feels_gases(folders, network)), bundle
+        )
         status = _run_case(case, steps, allowance)
         result: dict[str, Any] = {"days_survived": status.steps_done / STEPS_PER_DAY, "crash": status.crash}
         twin = folders.twin(climate) if folders.design.reference.twin else None

@@ -128,5 +128,7 @@ def twin_lines(folders: Folders, climate: str) -> str:
     return _lines(folders, climate, "reference", means, last={GROUP: other | {"fincl2": ""}})
 
 
-def coupled_lines(folders: Folders, climate: str) -> str:
-    return _lines(folders, climate, "coupled", _means(folders.design, folders.design.coupled.steps, True))
+def coupled_lines(folders: Folders, climate: str, feels_gases: bool = False) -> str:
+    """Only those networks ignore the gases that cannot feel them."""
+    last = {GROUP: {IGNORE_GASES: None}} if feels_gases else None
+    return _lines(folders, climate, "coupled", _means(folders.design, folders.design.coupled.steps, True), last=last)

@@ -8,7 +8,7 @@ from case_scripts.cases.creation import create, network_folder
 from case_scripts.experiment.actions import History
 from case_scripts.experiment.case_settings import Samples, case_values, coupled_lines, reference_lines
 from case_scripts.experiment.climates import check_climates, forcing_of, user_namelist
-from case_scripts.experiment.custom import custom_entries
+from case_scripts.experiment.custom import custom_entries, feels_gases
 from case_scripts.experiment.folders import Folders, Network
 from hybridcam.climates import CONTROL, SST_OFFSET
 from hybridcam.constants import STEPS_PER_DAY
@@ -56,9 +56,12 @@ def _check_with_host(folders: Folders) -> None:
         if not trials or forcing.keys() - {SST_OFFSET} or forcing.get(SST_OFFSET) not in (None, 4):
             trials.append((climate, reference_lines(folders, climate, Samples.wanted(design, climate)), []))
     for config in filter(design.bundles, design.configurations):
-        trials.append(("control", coupled_lines(folders, "control"), [folders.bundle(Network(config, 0))]))
+        network = Network(config, 0)
+        trials.append(
+            ("control", coupled_lines(folders, "control", feels_gases(folders, network)), [folders.bundle(network)])
+        )
     if design.host == "builtin" and design.coupled.namelist.strip():
-        trials.append(("control", coupled_lines(folders, "control"), [network_folder("robust")]))
+        trials.append(("control", coupled_lines(folders, "control", feels_gases=True), [network_folder("robust")]))
     with tempfile.TemporaryDirectory() as temporary:
         for number, (climate, lines, networks) in enumerate(trials):
             runs = design.coupled if networks else design.reference

@@ -3,6 +3,7 @@
 from itertools import combinations
 from typing import Any
 
+from case_scripts.experiment.custom import feels_gases
 from case_scripts.experiment.design import Design
 from case_scripts.experiment.folders import Folders
 from case_scripts.namelist import parse_overrides
@@ -53,10 +54,16 @@ def check_climates(folders: Folders) -> None:
     for first, second in combinations(forcings, 2):
         if forcings[first] == forcings[second]:
             raise Refusal(f"{source}: the climates {first} and {second} have the same forcing")
-    if not _user_keys(design, "coupled").get(IGNORE_GASES):
-        for first, second in combinations(forcings, 2):
-            for gas in (gas for gas in GASES if forcings[first][gas] != forcings[second][gas]):
-                raise Refusal(
-                    f"{source}: {first} and {second} differ in {gas}, which no network can feel. To measure what "
-                    f"networks miss by that, put {IGNORE_GASES} = .true. into coupled.namelist"
-                )
+    differing = [
+        (*pair, gas)
+        for pair in combinations(forcings, 2)
+        for gas in GASES
+        if len({forcings[it][gas] for it in pair}) > 1
+    ]
+    if differing and not _user_keys(design, "coupled").get(IGNORE_GASES):
+        first, second, gas = differing[0]
+        for network in (network for network in folders.networks() if not feels_gases(folders, network)):
+            raise Refusal(
+                f"{source}: {first} and {second} differ in {gas}, which {network.config} cannot feel without the part "
+                f"clear_sky. To measure what it misses by that, put {IGNORE_GASES} = .true. into coupled.namelist"
+            )

@@ -1,20 +1,18 @@
 """What an experiment is: the contents of its experiment.toml."""
 
 import math
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from case_scripts.namelist import TEMPLATES
 from case_scripts.settings import Grid, HostName, parse_grid
 from hybridcam.climates import CONTROL, named_forcing
-from hybridcam.configurations import LINEAR, STANDARD_CONFIGURATIONS
+from hybridcam.configurations import LINEAR, ROBUST, STANDARD_CONFIGURATIONS, robust_definition
 from hybridcam.constants import CLIMATES, STEPS_PER_DAY
 from hybridcam.errors import Refusal
 from hybridcam.formats import Format, Record
-from hybridcam.settings import Table, lower_case, read_toml_values, validated
+from hybridcam.settings import Table, lower_case, overlaid, read_toml_values, validated
 from nn_tools.search import TrainingSettings
 
 MAX_NETWORKS = 10_000
@@ -26,13 +24,6 @@ def _ordered(period: tuple[float, float]) -> tuple[float, float]:
     if not 0 <= period[0] < period[1]:
         raise ValueError("must be [first day, last day], in rising order")
     return period
-
-
-def _overlaid(base: Any, changes: Any) -> Any:
-    """Tables are merged key by key, at any depth; any other value is replaced."""
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _overlaid(base.get(key), value) for key, value in changes.items()}
 
 
 def _whole_steps(days: float) -> float:
@@ -49,7 +40,7 @@ def _from_format_1(values: Record) -> Record:
         for name, value in days.items()
         if isinstance(value, float) and math.isfinite(value)
     }
-    return _overlaid(_overlaid(FORMAT_1_DEFAULTS, values), rounded)
+    return overlaid(overlaid(FORMAT_1_DEFAULTS, values), rounded)
 
 
 FORMAT_1_DEFAULTS: Record = {
@@ -58,7 +49,13 @@ FORMAT_1_DEFAULTS: Record = {
     "training": {"precision": "float32"},
     "coupled": {"baselines": False},
 }
-FORMAT = Format("experiment", (_from_format_1,))
+# What `robust` meant up to format 2.
+FIRST_ROBUST: Record = {
+    "inputs": "T:1-12 T:30 T:13-29:buoyancy RH:14-30 DT_PREV:13-30 DQ_PREV:14-30 PS SOLIN SHFLX LHFLX",
+    "output_scaling": "std",
+    "training": {"input_noise": 0.25, "space": {"hidden_layers": [4, 4], "width": [128, 144], "dropout": [0.0, 0.1]}},
+}
+FORMAT = Format("experiment", (_from_format_1, lambda values: {"robust_version": 1} | values))
 
 _WHOLE_STEPS = AfterValidator(_whole_steps)
 Days = Annotated[float, Field(ge=1 / STEPS_PER_DAY, le=36500), _WHOLE_STEPS]
@@ -118,6 +115,8 @@ class Custom(Table):
     inputs: str | list[str] = ""
     outputs: str | list[str] = Field(default="DT DQ", min_length=1)
     output_scaling: Literal["paper", "std"] = "paper"
+    parts: str | list[str] = ""
+    warming: tuple[float, float] | tuple[()] = ()  # K
     climates: list[ClimateName] = Field(default=["control"], min_length=1)  # whose reference runs it learns from
     training: dict[str, Any] = Field(default_factory=dict)  # goes over [training], key by key
 
@@ -143,6 +142,7 @@ class Design(Table):
     grid: Grid
     configurations: Annotated[list[str], BeforeValidator(lower_case)] = Field(min_length=1)
     custom: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,23}$")], Custom] = Field(default_factory=dict)
+    robust_version: Literal[1, 2] = 2
     climates: list[ClimateName] = Field(default=list(CLIMATES), max_length=MAX_CLIMATES)
     forcing: dict[ClimateName, Forcing] = Field(default_factory=dict)
     image: str | None = None
@@ -177,7 +177,7 @@ class Design(Table):
     def training_of(self, config: str) -> Training:
         if config not in self.custom:
             return self.training
-        values = _overlaid(self.training.model_dump(), self.custom[config].training)
+        values = overlaid(self.training.model_dump(), self.custom[config].training)
         return validated(Training, values, f"custom.{config}.training")
 
     def training_climates(self, config: str) -> list[str]:
@@ -200,12 +200,12 @@ class Design(Table):
     def _with_robust(cls, values: Any) -> Any:
         """The shipped definition of `robust` lies under the file's own [custom.robust], if it has one."""
         listed, custom = values.get("configurations"), values.get("custom", {})
-        if not (isinstance(listed, list) and isinstance(custom, dict) and "robust" in [*lower_case(listed), *custom]):
+        if not (isinstance(listed, list) and isinstance(custom, dict) and ROBUST in [*lower_case(listed), *custom]):
             return values
-        if isinstance(custom.get("robust"), dict) and "bundles" in custom["robust"]:
+        if isinstance(custom.get(ROBUST), dict) and "bundles" in custom[ROBUST]:
             return values
-        shipped = tomllib.loads((TEMPLATES / "robust.toml").read_text())
-        return values | {"custom": _overlaid({"robust": shipped}, custom)}
+        shipped = FIRST_ROBUST if values.get("robust_version") == 1 else robust_definition()
+        return values | {"custom": overlaid({ROBUST: shipped}, custom)}
 
     @model_validator(mode="after")
     def _configurations_are_known(self) -> Self:

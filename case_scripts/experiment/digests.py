@@ -15,7 +15,8 @@ from hybridcam.constants import STEPS_PER_DAY
 from hybridcam.errors import Refusal
 from hybridcam.files import file_digest, sha256, write_text
 
-_SAMPLE_VARIABLES = ("T", "Q", "V", "PS", "SHFLX", "LHFLX", "SOLIN", "COSZRS", "O3VMR", "DT", "DQ")
+_SAMPLE_VARIABLES: tuple[str, ...] = ("T", "Q", "V", "PS", "SHFLX", "LHFLX", "SOLIN", "COSZRS", "O3VMR", "DT", "DQ")
+_SAMPLE_VARIABLES += ("TS", "FSNT", "FSNS", "FLNT", "FLNS")
 
 type Period = tuple[float, float]
 

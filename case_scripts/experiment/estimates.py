@@ -49,6 +49,13 @@ class Estimates:
         design = self.folders.design
         return (period[1] - period[0]) * STEPS_PER_DAY * design.shape[0] * (design.data.longitudes or design.shape[1])
 
+    def _copies(self, config: str) -> int:
+        """Of each sample of one reference run, in a training set."""
+        design = self.folders.design
+        return len(design.training_climates(config)) * (
+            1 + bool(config in design.custom and design.custom[config].warming)
+        )
+
     def _test_samples(self) -> float:
         design = self.folders.design
         longitudes = design.shape[1] if design.data.test_all_columns else self.folders.design.stored_longitudes()[1]
@@ -87,12 +94,12 @@ class Estimates:
     def dataset(self, config: str) -> Cost:
         data = self.folders.design.data
         samples = self._samples(data.training) + self._samples(data.validation)
-        samples *= len(self.folders.design.training_climates(config))
+        samples *= self._copies(config)
         return _cost(1 + samples * PREPROCESS_SAMPLE, samples * SAMPLE_BYTES)
 
     def training(self, config: str, weights: int) -> Cost:
         design, settings = self.folders.design, self.folders.design.training_of(config)
-        samples = self._samples(design.data.training) * len(design.training_climates(config))
+        samples = self._samples(design.data.training) * self._copies(config)
         operations = 6 * weights * min(settings.samples_per_epoch or samples, samples)
         operations *= min(settings.epochs, TYPICAL_EPOCHS)
         return _cost(

@@ -4,7 +4,7 @@ from functools import partial
 
 from case_scripts.experiment.actions import Actions
 from case_scripts.experiment.case_settings import deciding_settings
-from case_scripts.experiment.custom import custom_entries
+from case_scripts.experiment.custom import custom_entries, custom_layout
 from case_scripts.experiment.design import Custom, Data
 from case_scripts.experiment.digests import Digests
 from case_scripts.experiment.estimates import Estimates
@@ -56,6 +56,7 @@ class NetworkTasks:
         if own := self._design.custom.get(config):
             inputs, outputs = custom_entries(self._folders, config)
             settings |= own.model_dump(mode="json", exclude=_NOT_OF_SAMPLES) | {"inputs": inputs, "outputs": outputs}
+            settings["parts"] = " ".join(custom_layout(self._folders, config).parts)
         climates = map(self._references.__getitem__, self._design.training_climates(config))
         return Task(
             "datasets",

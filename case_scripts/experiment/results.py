@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from case_scripts.experiment.climates import forcing_of
-from case_scripts.experiment.custom import custom_entries
+from case_scripts.experiment.custom import custom_entries, custom_layout
 from case_scripts.experiment.design import Design
 from case_scripts.experiment.folders import Folders, Network
 from case_scripts.experiment.tasks import FINISHED, STAGES
@@ -16,11 +16,7 @@ from nn_tools.results import CoupledRun, CoupledScore, NetworkResult, OfflineErr
 
 TRIAL_STATES = {"done": "trained", "crashed": "diverged", "failed": "failed"}
 RUN_STATES = {"done": "completed", "waiting": "created"}
-_ROBUST = (
-    "hybridcam's own recommendation, not the paper's. Humidity only below about 215 hPa, plume buoyancy in place of "
-    "tropospheric temperature, the previous step's tendencies, noise on the inputs in training, and equal weight for "
-    "every output"
-)
+_ROBUST = "hybridcam's own recommendation, not the paper's"
 
 
 def _offline(record: Record) -> dict[str, OfflineError]:
@@ -88,6 +84,10 @@ def _description(folders: Folders, config: str) -> str:
         return f"{len(given)} finished bundle{'s' * (len(given) > 1)} of the user's, trained elsewhere"
     inputs, outputs = map(" ".join, custom_entries(folders, config))
     parts = [f"Inputs {inputs}", f"outputs {outputs}", f"trained on {' and '.join(design.training_climates(config))}"]
+    if physics := custom_layout(folders, config).parts:
+        parts.append(f"beside the network {', '.join(physics).replace('_', ' ')}")
+    if warming := design.custom[config].warming:
+        parts.append("samples copied by theory into climates from {:+g} to {:+g} K".format(*warming))
     if own := changes(design.training.model_dump(), design.training_of(config).model_dump(), {}):
         parts.append(_settings_in_words({key: new for key, (_, new) in own.items()}))
     return f"{_ROBUST}. " * (config == "robust") + "; ".join(parts)

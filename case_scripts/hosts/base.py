@@ -46,6 +46,17 @@ class Host(ABC):
         """A path of case.toml as the host must be given it, so that the case can be moved."""
         return str(Path("..") / path)
 
+    def bundle_fields(self) -> list[str]:
+        """The history fields that the case's bundles give, of those that only some do."""
+        if not self.settings.networks:
+            return []
+        from cam_mods.bundle import read_layout
+        from cam_mods.bundle_files import members
+        from cam_mods.coupler import optional_fields
+
+        layouts = map(read_layout, members([self.folder / path for path in self.settings.networks]))
+        return optional_fields(list(filter(None, layouts)))
+
     @abstractmethod
     def namelist(self) -> Namelist:
         """The host's own keys. They go over those of the templates and under those of user_nl_cam."""

@@ -74,7 +74,8 @@ class Spcam3Host(Host):
         if self.settings.networks:
             felt = {key: value for key, value in keys.items() if self.kind == "modified" or not key.startswith("crm_")}
             refuse_unfelt_settings(felt, [self.folder / bundle for bundle in self.settings.networks])
-        return namelist | {GROUP: for_spcam3(keys, overrides.get(GROUP, {}), self.kind, self.settings.steps)}
+        given = overrides.get(GROUP, {})
+        return namelist | {GROUP: for_spcam3(keys, given, self.kind, self.settings.steps, self.bundle_fields())}
 
     def check_size(self) -> None:
         from hybridcam.grids import MAX_LATITUDES

@@ -1,6 +1,7 @@
 """A new run's namelist in SPCAM3's terms, and the keys that SPCAM3 would ignore, override or stop at."""
 
 import re
+from collections.abc import Collection
 
 from case_scripts.tapes import RAIN_TAPES, Keys, clock_of, history_of, move_tape, value_for
 from hybridcam.climates import CONTROL, SST_OFFSET, refuse_idle_forcing
@@ -8,7 +9,7 @@ from hybridcam.errors import Refusal
 from hybridcam.namelist import as_list
 from hybridcam.tapes import TAPES, parse_entry
 
-OUR_FIELDS = ("NNQADD", "NNQLIM", "NNOOR", "NNBOUND")  # history fields that only the source modifications register
+OUR_FIELDS = ("NNQADD", "NNQLIM", "NNOOR", "NNBOUND", "NNQDEF")  # which only the source modifications register
 _ORBIT = ("obliq", "eccen", "mvelp")
 _SEAS = ("aqua_andkua", "aqua_3kw1", "aqua_uniform")
 _BUILTIN_ONLY = re.compile(r"hist_\w+|pertseed|checkpoint_seconds")
@@ -16,13 +17,18 @@ _SET_FOR_IT = {"stop_ymd", "stop_tod", "nrevsn", "rest_pfile", "nn_in_out_vars",
 # Fields that SPCAM3 registers, and would write as zeros
 _NOT_COMPUTED = {
     "reference": re.compile("|".join(OUR_FIELDS)),
-    "modified": re.compile(r"QR[LS]\w*|F[SL][NDU]\w+|[SL]WCF|CLOUD|CLD(TOT|LOW|MED|HGH)|CRM_\w+|SP\w+|PREC[CLS]\w*"),
+    "modified": re.compile(
+        r"NNQDEF|QR[LS]\w*|F[SL][NDU]\w+|[SL]WCF|CLOUD|CLD(TOT|LOW|MED|HGH)|CRM_\w+|SP\w+|PREC[CLS]\w*"
+    ),
     "upstream": re.compile("|".join((*OUR_FIELDS, "PRECT"))),
 }
 
 
-def for_spcam3(keys: Keys, given: Keys, kind: str, steps: int) -> Keys:
-    """`given` are the user's among `keys`. A value of None stands for a key that is left out."""
+def for_spcam3(keys: Keys, given: Keys, kind: str, steps: int, from_bundles: Collection[str]) -> Keys:
+    """`given` are the user's among `keys`, and `from_bundles` the history fields that the networks add.
+
+    A value of None stands for a key that is left out.
+    """
     for key in given:
         if _BUILTIN_ONLY.fullmatch(key):
             raise Refusal(f"{key} is a key of the builtin host that SPCAM3 does not have")
@@ -38,7 +44,7 @@ def for_spcam3(keys: Keys, given: Keys, kind: str, steps: int) -> Keys:
         if "iyear_ad" in given:
             raise Refusal(f"iyear_ad and {orbit[0]} each give the orbit; remove one")
         keys |= {"iyear_ad": None} | {key: given.get(key, CONTROL[key]) for key in _ORBIT}
-    return _with_its_tapes(keys, given, kind)
+    return _with_its_tapes(keys, given, kind, from_bundles)
 
 
 def _check_sea(keys: Keys) -> None:
@@ -62,16 +68,20 @@ def _check_initial_files(keys: Keys, given: Keys, steps: int) -> None:
         raise Refusal(f"inithist='{period}' would write nothing in {steps} steps")
 
 
-def _with_its_tapes(keys: Keys, given: Keys, kind: str) -> Keys:
-    asked, absent = history_of(given), _NOT_COMPUTED[kind]
+def _with_its_tapes(keys: Keys, given: Keys, kind: str, from_bundles: Collection[str]) -> Keys:
+    def is_absent(name: str) -> bool:
+        return name not in from_bundles and bool(_NOT_COMPUTED[kind].fullmatch(name))
+
+    asked = history_of(given)
     for tape in range(TAPES):
         for name, _ in asked.included(tape):
-            if absent.fullmatch(name):
+            if is_absent(name):
                 raise Refusal(f"fincl{tape + 1}: this kind of SPCAM3 run does not compute {name}")
         for key in (f"fincl{tape + 1}", f"fexcl{tape + 1}"):  # CAM knows names in capitals only
             entries = [entry.strip().upper() for entry in as_list(keys.get(key)) if entry]
-            keys[key] = [entry for entry in entries if not absent.fullmatch(parse_entry(entry)[0])] or None
-    if "PRECSC" in (keys["fincl1"] or []) and "PRECSL" not in [*dict(asked.included(0)), *asked.excluded(0)]:
+            keys[key] = [entry for entry in entries if not is_absent(parse_entry(entry)[0])] or None
+    is_settled = is_absent("PRECSL") or "PRECSL" in [*dict(asked.included(0)), *asked.excluded(0)]
+    if "PRECSC" in (keys["fincl1"] or []) and not is_settled:
         keys["fincl1"].append("PRECSL")  # it splits its snow between the two
 
     used = list(filter(history_of(keys).holds_fields, range(TAPES)))

@@ -9,9 +9,9 @@ import numpy as np
 from cam_mods.bundle import Bundle, Network, read_bundle, read_normalisation, read_provenance, write_bundle
 from cam_mods.bundle_files import NORMALISATION_FILES
 from cam_mods.layers import FKB_ACTIVATIONS, Dense
-from cam_mods.layout import Entries, choose_layout, standard_layout
+from cam_mods.layout import Entries, choose_layout, parse_parts, standard_layout
 from cam_mods.plausibility import require_plausible
-from hybridcam.configurations import STANDARD_CONFIGURATIONS
+from hybridcam.configurations import ROBUST, STANDARD_CONFIGURATIONS
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant, sha256
 from hybridcam.levels import CAM_LEVELS
@@ -40,13 +40,14 @@ def convert(
     activation: str | None = None,
     solin_timing: str | None = None,
     relative_humidity: str | None = None,
+    parts: Entries | None = None,
 ) -> Conversion:
     """Write the bundle `out` from a Keras file or an FKB folder.
 
     `normalization` is a training set, a bundle or any folder with the three normalisation files; by default, the
     folder of a Keras file. `config`, or `inputs` and `outputs`, say what the vectors mean. `activation` is for a file
     of weights alone. `relative_humidity` is the kind that a host is to give the network: by default the one that it is
-    already described with, or else "unbounded".
+    already described with, or else "unbounded". `parts` name the physics beside the network.
     """
     source, out = Path(source), Path(out)
     if not source.exists():
@@ -62,7 +63,7 @@ def convert(
     if relative_humidity and bundle.layout and bundle.layout.relative_humidity not in (None, relative_humidity):
         notes.append(f"it learned {bundle.layout.relative_humidity} relative humidity, and gets {relative_humidity}")
         bundle = replace(bundle, layout=bundle.layout.with_relative_humidity(relative_humidity))
-    bundle = _described(bundle, source, config, inputs, outputs, solin_timing, relative_humidity)
+    bundle = _described(bundle, source, config, inputs, outputs, solin_timing, relative_humidity, parts)
     if relative_humidity and not (bundle.layout and bundle.layout.relative_humidity == relative_humidity):
         raise Refusal(f"{source}: {relative_humidity} relative humidity needs RH among the inputs to apply to")
     if bundle.layout:
@@ -154,18 +155,32 @@ def _described(
     outputs: Entries | None,
     timing: str | None,
     humidity: str | None,
+    parts: Entries | None,
 ) -> Bundle:
     """The bundle with the layout that the user states. Networks from elsewhere have learned from SPCAM3's history."""
     known = bundle.layout
+    if known and parts is None:
+        parts = known.parts
+    if known and parts is not None and ("clear_sky" in parse_parts(parts)) != ("clear_sky" in known.parts):
+        raise Refusal(
+            f"{source}: whether the clear sky is known was settled in training, so clear_sky cannot be changed"
+        )
     if not config and inputs is None and outputs is None:
-        if timing and not known:
-            raise Refusal(f"{source}: a timing of SOLIN needs a configuration or a list of inputs to apply to")
-        return replace(bundle, layout=replace(known, solin_timing=timing)) if known and timing else bundle
+        if known:
+            return replace(
+                bundle, layout=replace(known, solin_timing=timing or known.solin_timing, parts=parse_parts(parts or ()))
+            )
+        if timing or parts is not None:
+            what = "a timing of SOLIN" if timing else "a list of parts"
+            raise Refusal(f"{source}: {what} needs a configuration or a list of inputs to apply to")
+        return bundle
     if not config and inputs is None:
         raise Refusal(f"{source}: a list of outputs needs a configuration or a list of inputs with it")
     grid, usual_timing = (known.grid, known.solin_timing) if known else (CAM_LEVELS, "lagged")
     humidity = humidity or (known and known.relative_humidity) or "unbounded"
-    _, layout = choose_layout(config, inputs, outputs, grid, timing or usual_timing, humidity)
+    _, layout = choose_layout(config, inputs, outputs, grid, timing or usual_timing, humidity, parts)
+    if known:
+        layout = replace(layout, spectra=known.spectra)
     if known and (known.inputs, known.outputs) != (layout.inputs, layout.outputs):
         described = " ".join(map(str, known.inputs)) + " to " + " ".join(map(str, known.outputs))
         raise Refusal(f"{source} or its normalisation is already described as {described}, which is not what was given")
@@ -182,7 +197,7 @@ def _config_name(bundle: Bundle) -> str | None:
     if layout is None:
         return None
     humidity = layout.relative_humidity or "unbounded"
-    for name in STANDARD_CONFIGURATIONS if layout.grid.nlev == CAM_LEVELS.nlev else ():
+    for name in (*STANDARD_CONFIGURATIONS, ROBUST) if layout.grid.nlev == CAM_LEVELS.nlev else ():
         if layout == standard_layout(name, layout.grid, layout.solin_timing, relative_humidity=humidity):
             return name
     return "custom"

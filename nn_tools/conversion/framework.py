@@ -6,12 +6,12 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hybridcam.errors import Refusal
+from hybridcam.processor import processor_has
 
 
 @contextlib.contextmanager
@@ -45,7 +45,7 @@ finally:
     if _collecting:
         gc.enable()
 
-HAS_BFLOAT16 = bool({"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+HAS_BFLOAT16 = processor_has("avx512_bf16") or processor_has("amx_bf16")
 # oneDNN has the faster bfloat16 products. XLA reads its flags once, and aborts at one that its version lacks.
 # Its other route to oneDNN, xla_cpu_experimental_onednn_fusion_type, gives wrong gradients with the water penalty.
 if HAS_BFLOAT16 and tf.__version__.startswith("2.22.") and "onednn" not in (_flags := os.environ.get("XLA_FLAGS", "")):

@@ -11,11 +11,11 @@ from nn_tools.history import HistoryFile
 from nn_tools.history.fields import RECIPES
 from nn_tools.history.quantities import PROFILES
 from nn_tools.offline.errors import plain
-from nn_tools.samples import Columns
+from nn_tools.samples import Columns, gas_columns
 
 # The history field of each variable. A tape with these, at every step, records the approach to a crash.
 INPUT_FIELDS = {name: recipe.field for name, recipe in RECIPES["region"].items() if recipe.field.endswith("BSP")}
-INPUT_FIELDS |= {name: name for name in ("SOLIN", "COSZRS", "O3VMR")}
+INPUT_FIELDS |= {name: name for name in ("SOLIN", "COSZRS", "O3VMR", "TS")}
 _TENDENCIES = {"DT": "NNDT", "DQ": "NNDQ"}
 LEAD_UP_FIELDS = (*INPUT_FIELDS.values(), *_TENDENCIES.values())
 
@@ -33,7 +33,7 @@ def _frames(paths: Sequence[Path]) -> Iterator[tuple[int, Columns]]:
                     stored = next((key for key in (field, name) if key in file), None)
                     values = file.read_unchecked(stored, slice(i, i + 1)) if stored else np.full(size, np.nan, "f4")
                     frame[name] = values.reshape(size)
-                yield int(step), frame
+                yield int(step), frame | gas_columns(file.forcing, shape[1])
 
 
 class Crash:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from nn_tools.diagnosis.members import Inputs, first_to_leave, listed
 from nn_tools.history import BadValues, Run, Tape
 from nn_tools.history.quantities import STATE_NAMES
 from nn_tools.offline.errors import plain
-from nn_tools.samples import Columns
+from nn_tools.samples import Columns, gas_columns
 
 WIDESPREAD = 0.01  # of the globe; in any long run a few columns pass the extremes of the training data
 MOST_RECORDS = 120
@@ -78,14 +79,14 @@ class Drift:
     def _frames(self, run: Run, state: Tape, chosen: np.ndarray) -> Iterator[Columns]:
         variables = {name for member in self.members for name in member.layout.variables}
         sources = _sources(run, state, variables)
-        profiles = {name for name, at in zip(self.inputs.variables, self.inputs.pressures, strict=True) if at}
+        profiles = {"T", "Q", "O3VMR", *compress(self.inputs.variables, self.inputs.pressures)}
         shape = self.grid.hyam.size, self.grid.lat.size * self.grid.lon.size
         for i in chosen:
             frame = {name: np.full(shape if name in profiles else shape[1], np.nan, "f4") for name in variables}
             for name, (tape, field) in sources.items():
                 *_, block = tape.read((state.start[i], state.end[i]), [field])
                 frame[name] = block.values[field][-1].reshape(*block.values[field].shape[1:-2], -1)
-            yield frame
+            yield frame | gas_columns(run.forcing, shape[1])
 
     def _recorded_share(self, run: Run) -> float | None:
         """The share of inputs that the coupler itself found outside, over the last record."""

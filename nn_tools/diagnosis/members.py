@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cam_mods.bundle import Network, read_bundle, read_layout
-from cam_mods.layout import Layout, compute_features, scatter_outputs
+from cam_mods.layout import Layout, compute_features, scatter_outputs, whole_tendencies
 from hybridcam.constants import REFERENCE_PRESSURE
 from hybridcam.errors import Refusal
 from hybridcam.levels import VerticalGrid
@@ -14,6 +14,7 @@ from nn_tools.samples import Columns
 
 _ASSUMED_RANGE = 5  # deviations about the mean, as in the core, for a bundle that records no range
 _LISTED = 8
+_CLEAR_SKY_VARIABLES = ("O3VMR", "SOLIN", "COSZRS", "TS")  # beside the state
 
 
 class Member:
@@ -28,8 +29,8 @@ class Member:
         self.highest: np.ndarray = limits[1]
 
     def tendencies(self, columns: Columns) -> np.ndarray:
-        """Heating and then moistening, (2 * level, column), before the water limit."""
-        profiles = scatter_outputs(self.layout, self._network.predict(compute_features(self.layout, columns)))
+        """Heating and then moistening, (2 * level, column), with the known part but before the water limit."""
+        profiles = whole_tendencies(self.layout, self._network.predict(compute_features(self.layout, columns)), columns)
         return np.vstack([profiles["DT"], profiles["DQ"]], dtype=float)
 
     def predicted(self) -> np.ndarray:
@@ -51,12 +52,15 @@ class Inputs:
             raise Refusal(f"{name} has no network to diagnose")
         self.labels: list[str] = []
         self.variables: list[str] = []
+        self._sources: list[set[str]] = []
         self.pressures: list[float | None] = []  # nominal, in hPa; None for a scalar
         for number, member in enumerate(self.members, 1):
             nominal = nominal_pressures(member.layout.grid).tolist()
             for entry in member.layout.inputs:
                 self.labels += [label + f"#{number}" * (len(bundles) > 1) for label in entry.labels()]
                 self.variables += [entry.variable] * entry.size
+                known = set(_CLEAR_SKY_VARIABLES if entry.transform == "remainder" else ())
+                self._sources += [{entry.variable} | known] * entry.size
                 self.pressures += nominal[entry.levels] if "[" in entry.labels()[0] else [None]
         self.lowest = np.hstack([member.lowest for member in self.members])
         self.highest = np.hstack([member.highest for member in self.members])
@@ -65,8 +69,8 @@ class Inputs:
         """The values (column, input) and their `excess`. Both are NaN for a variable that is NaN throughout."""
         features = [compute_features(member.layout, columns) for member in self.members]
         excess = np.hstack([member.excess(x) for member, x in zip(self.members, features, strict=True)])
-        is_unknown = {name: np.isnan(columns[name]).all() for name in set(self.variables)}
-        unknown = np.array([is_unknown[name] for name in self.variables])
+        absent = {name for name, values in columns.items() if np.isnan(values).all()}
+        unknown = np.array([not absent.isdisjoint(names) for names in self._sources])
         return np.where(unknown, np.nan, np.hstack(features)), np.where(unknown, np.nan, excess)
 
 

@@ -22,7 +22,7 @@ class Recipe(NamedTuple):
 
 
 _SCALAR_OUTPUTS = ("FSNT", "FSNS", "FLNT", "FLNS", "PRECT")
-_COMMON = {name: Recipe(name) for name in ("SOLIN", "COSZRS", "O3VMR", *_SCALAR_OUTPUTS)}
+_COMMON = {name: Recipe(name) for name in ("SOLIN", "COSZRS", "O3VMR", "TS", *_SCALAR_OUTPUTS)}
 RECIPES = {
     # The state just before and just after the emulated region. The fluxes recorded already are the last step's.
     "region": {

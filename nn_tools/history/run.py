@@ -117,6 +117,10 @@ def _continues(file: HistoryFile, group: list[HistoryFile], name: str) -> bool:
     statistics = {each.fields[name].statistic.replace("unknown", "mean") for each in (file, first)}
     if len(statistics) > 1 or not file.grid.same_columns(first.grid):
         return False
+    label = tape_label(file.path)
+    others = (other for other in group if label and tape_label(other.path) not in (None, label))
+    if any(np.isin(file.days, other.days).any() for other in others):  # such as daily rain on both h0 and h4
+        return False
     if file.bounds is None or _interval(file) in (0, _interval(first)):
         return True
     starts = (other.days[0] if other.bounds is None else other.bounds[0, 0] for other in group)

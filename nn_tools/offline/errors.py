@@ -8,7 +8,7 @@ import numpy as np
 
 from cam_mods.bundle import Network, read_layout, read_provenance
 from cam_mods.bundle_files import members
-from cam_mods.layout import Layout, compute_features, scatter_outputs
+from cam_mods.layout import Layout, compute_features, whole_tendencies, with_known
 from hybridcam.errors import Refusal
 from hybridcam.progress import Progress
 from nn_tools.history import HistoryGrid
@@ -27,7 +27,7 @@ def evaluate(
     longitudes: int | None = None,
     progress: Progress | None = None,
 ) -> list[dict[str, Any]]:
-    """One JSON-ready result per bundle. Levels that a network does not predict count as predictions of zero."""
+    """One JSON-ready result per bundle. Levels that a network does not predict count as their known part."""
     source = History(history, longitudes)
     layouts = [matching_layout(members(bundle)[0], source) for bundle in bundles]
     records = {layout: source.select(_variables(layout), window) for layout in set(layouts)}
@@ -104,10 +104,11 @@ class _Group:
         self._weights += weights.sum(axis=-1)
         self._surface_pressure += float(grid.area @ surface_pressure.mean(axis=1))
         self._truth.add(truth, weights)
-        features = compute_features(self._layout, columns)
+        known = with_known(self._layout, columns)
+        features = compute_features(self._layout, known)
         for member in self._members.values():
             outputs, outside = member.network.evaluate(features)
-            predicted = scatter_outputs(self._layout, outputs)
+            predicted = whole_tendencies(self._layout, outputs, known)
             with np.errstate(invalid="ignore"):  # A network that overflows is reported with no figures.
                 errors = np.stack([predicted[name] for name in _TENDENCIES]).reshape(truth.shape) - truth
                 member.errors.add(errors, weights)

@@ -71,7 +71,7 @@ class Fit:
                 return True
             self.epochs.append({**losses, "cpu_seconds": round(time.process_time() - started, 3)})
             watched = watched_losses(self.epochs)
-            self.best_epoch = 1 + watched.index(min(watched))
+            self.best_epoch = len(watched) if self._settings.keep == "last" else 1 + watched.index(min(watched))
             if self.best_epoch == len(self.epochs):
                 self._best_weights = weights
             if not self._finished():
@@ -81,7 +81,8 @@ class Fit:
 
     def _finished(self) -> bool:
         spent = len(self.epochs) * self.budget.steps_per_epoch >= self.budget.steps
-        return spent or len(self.epochs) - self.best_epoch >= self._settings.patience
+        watched = watched_losses(self.epochs) if self.epochs else [0.0]
+        return spent or len(watched) - 1 - watched.index(min(watched)) >= self._settings.patience
 
     def _train_epoch(self, progress: Progress | None) -> float:
         budget, random = self.budget, self._random(len(self.epochs) + 1)
@@ -106,7 +107,12 @@ class Fit:
         # Drawing every number anew would be a fifth of a small network's work, so a batch takes any stretch of these.
         size = self.budget.batch_size * amplitude.size
         normal = noise.standard_normal(size + _NOISE_POOL if self._settings.input_noise else 0, np.float32)
+        memory = self._dataset.layout.memory_slices()
         for inputs, outputs, *surface in shuffled(files, self.budget.batch_size, count, random):
+            if self._settings.memory_noise:
+                factors = 1 + self._settings.memory_noise * noise.standard_normal((len(inputs), 1), np.float32)
+                for place in memory:
+                    inputs[:, place] *= factors
             x, z = self._scaling.apply(inputs, outputs)
             if self._settings.input_noise:
                 x += amplitude * normal[noise.integers(_NOISE_POOL) :][:size].reshape(x.shape)

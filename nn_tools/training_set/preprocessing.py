@@ -4,8 +4,7 @@ import hashlib
 import json
 import math
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -18,21 +17,21 @@ from cam_mods.layout import (
     Entries,
     Layout,
     choose_layout,
-    compute_features,
-    gather_outputs,
 )
+from hybridcam.configurations import ROBUST, robust_definition
 from hybridcam.constants import STEPS_PER_DAY
 from hybridcam.errors import Refusal
 from hybridcam.files import published, require_vacant
 from hybridcam.progress import Progress
-from nn_tools.samples import ALL_TIMES, History, Record, Window, needed_variables
+from nn_tools.samples import ALL_TIMES, History, Record, Window, histories_by_grid, needed_variables
 from nn_tools.training_set.divisors import divisor_floors
-from nn_tools.training_set.moments import Moments, MomentSums
-from nn_tools.training_set.row_files import start_rows
-from nn_tools.training_set.stored import DESCRIPTION, FORMAT, SURFACE, TrainingSet, has_water_budget
+from nn_tools.training_set.rows import Splits, write_rows
+from nn_tools.training_set.stored import DESCRIPTION, FORMAT, SURFACE, TrainingSet
+from nn_tools.training_set.warming import warming_variables
 
 # The paper turns both tendencies into W/kg. The scalar outputs, which it lacks, get similar magnitudes.
 _OUTPUT_SCALES = {"DT": 1004.0, "DQ": 2.5e6, "PRECT": 1.728e6, "FSNT": 1e-3, "FSNS": 1e-3, "FLNT": 1e-3, "FLNS": 1e-3}
+_OUTPUT_SCALES["relative"] = 2500.0  # as for DQ in air of 1 g/kg
 _LEAST_OUTPUT_STD = 1e-12
 _MARKS = 16  # for each period, by which `evaluate` knows its records
 
@@ -48,9 +47,11 @@ def preprocess(
     validation_share: float | None = None,
     window: Window = ALL_TIMES,
     validation_window: Window | None = None,
-    output_scaling: str = "paper",
+    output_scaling: str | None = None,
     relative_humidity: str = "bounded",
     divisor_floor: bool = True,
+    parts: Entries | None = None,
+    warming: Sequence[float] | None = None,
     progress: Progress | None = None,
 ) -> TrainingSet:
     """Write the training set `out` in one pass over the history.
@@ -58,9 +59,15 @@ def preprocess(
     Of each case's records in `window`, the last `validation_share` (0.1) validates, or else `validation_window` does.
     `output_scaling` is "paper" (1004 and 2.5e6) or "std" (one over each output's standard deviation).
     `relative_humidity` is what RH stands for in `config` (by default "rh") or `inputs`.
+    `parts` name the physics beside the network. With `warming`, each training sample gets a copy over a sea that is
+    warmer by a number of kelvin drawn from that range. These two and `output_scaling` are by default the
+    configuration's own; an empty one means none.
     """
     out = Path(out)
     require_vacant(out)
+    usual = robust_definition() if (config or "").lower() == ROBUST else {}
+    output_scaling = usual.get("output_scaling", "paper") if output_scaling is None else output_scaling
+    warming = usual.get("warming", ()) if warming is None else warming
     if validation_window and validation_share is not None:
         raise Refusal("give a validation share or validation days, not both")
     validation_share = 0.1 if validation_share is None else validation_share
@@ -68,15 +75,19 @@ def preprocess(
         raise Refusal(f"the validation share must be at least 0 and below 1, not {validation_share}")
     if output_scaling not in ("paper", "std"):
         raise Refusal(f"the output scaling must be paper or std, not {output_scaling!r}")
-    source = History(history, longitudes)
-    name, layout = choose_layout(config, inputs, outputs, source.levels, source.solin_timing, relative_humidity)
-    splits = _split(source, needed_variables(layout), window, validation_share, validation_window)
-    samples = {split: len(records) * source.columns for split, records in splits.items()}
+    sources = histories_by_grid(history, longitudes)
+    source = sources[0]
+    name, layout = choose_layout(config, inputs, outputs, source.levels, source.solin_timing, relative_humidity, parts)
+    variables = needed_variables(layout) | (warming_variables(layout, warming) if warming else set())
+    splits = {each: _split(each, variables, window, validation_share, validation_window) for each in sources}
+    samples = {split: sum(len(it[split]) * each.columns for each, it in splits.items()) for split in splits[source]}
+    samples["train"] *= 2 if warming else 1
     with published(out) as folder:
         folder.mkdir()
         _require_space(out, folder, 4 * sum(samples.values()) * (layout.n_inputs + layout.n_outputs + len(SURFACE)))
-        input_moments, output_moments = _write_rows(folder, source, layout, splits, progress)
-        scale = np.concatenate([np.full(entry.size, _OUTPUT_SCALES[entry.variable]) for entry in layout.outputs])
+        input_moments, output_moments = write_rows(folder, layout, splits, samples, variables, warming, progress)
+        scales = [_OUTPUT_SCALES.get(entry.transform) or _OUTPUT_SCALES[entry.variable] for entry in layout.outputs]
+        scale = np.repeat(scales, [entry.size for entry in layout.outputs])
         if output_scaling == "std":
             scale = 1 / np.maximum(output_moments.std, _LEAST_OUTPUT_STD)
         description = {
@@ -87,18 +98,24 @@ def preprocess(
             "grid": asdict(layout.grid),
             "solin_timing": layout.solin_timing,
             "targets": source.generation,
-            "longitudes": source.longitudes,
+            "longitudes": max(each.longitudes for each in sources),
             "samples": samples,
-            "cases": (periods := _periods(source, splits)),
+            "cases": (periods := _periods(splits)),
             "input_moments": asdict(input_moments),
             "output_moments": asdict(output_moments),
             "output_scale": scale,
         }
+        if layout.parts:
+            description |= {"parts": layout.parts, "spectra": layout.spectral_points()}
+        if warming:
+            description["warming"] = warming
         if divisor_floor:
             description["divisor_floors"] = divisor_floors(layout, input_moments.mean)
-        fingerprint = hashlib.sha256(_as_json(description).encode()).hexdigest()[:16]
-        notes = source.notes + _input_notes(layout, input_moments.std, description.get("divisor_floors", 0))
-        forcings = [source.forcings[case] for case in periods]
+        # The same rows have the same fingerprint in every version of the format.
+        fingerprint = hashlib.sha256(_as_json(description | {"format": 1}).encode()).hexdigest()[:16]
+        notes = [note for each in sources for note in each.notes]
+        notes += _input_notes(layout, input_moments.std, description.get("divisor_floors", 0))
+        forcings = [each.forcings[case] for each in sources for case in each.forcings if case in periods]
         distinct = [forcing for i, forcing in enumerate(forcings) if forcing not in forcings[:i]]
         description |= {"fingerprint": fingerprint, "notes": notes, "forcing": distinct}
         (folder / DESCRIPTION).write_text(_as_json(description))
@@ -134,50 +151,19 @@ def _require_space(out: Path, folder: Path, size: int) -> None:
         raise Refusal(f"{out} needs {size / 1e6:,.1f} MB, but {free / 1e6:,.1f} MB are free; use fewer longitudes")
 
 
-def _write_rows(
-    folder: Path, source: History, layout: Layout, splits: dict[str, list[Record]], progress: Progress | None
-) -> tuple[Moments, Moments]:
-    """Write both splits, and return the moments of the training inputs and outputs."""
-    tables = {"inputs": (compute_features, layout.n_inputs), "outputs": (gather_outputs, layout.n_outputs)}
-    sums = {table: MomentSums(width) for table, (_, width) in tables.items()}
-    if has_water_budget(layout):
-        tables["surface"] = (_surface_rows, len(SURFACE))
-    done, total = 0, sum(map(len, splits.values()))
-    for split, records in splits.items():
-        count = len(records) * source.columns
-        with ExitStack() as stack:
-            files = {
-                table: stack.enter_context(start_rows(folder / f"{split}_{table}.npy", (count, width)))
-                for table, (_, width) in tables.items()
-            }
-            for columns in source.read(records, needed_variables(layout)):
-                for table, (make, _) in tables.items():
-                    rows = np.ascontiguousarray(make(layout, columns))
-                    files[table].write(rows.data)
-                    if split == "train" and table in sums:
-                        sums[table].add(rows)
-                done += 1
-                if progress:
-                    progress(done, total)
-    return sums["inputs"].result(), sums["outputs"].result()
-
-
-def _surface_rows(layout: Layout, columns: Mapping[str, Any]) -> np.ndarray:
-    return np.stack([columns[name] for name in SURFACE], axis=1)
-
-
-def _periods(source: History, splits: dict[str, list[Record]]) -> dict[str, dict[str, Any]]:
+def _periods(splits: Splits) -> dict[str, dict[str, Any]]:
     periods: dict[str, dict[str, Any]] = {}
-    for split, records in splits.items():
-        for case, group in groupby(records, key=lambda record: record.case):
-            steps = [record.step for record in group]
-            marks = source.marks(case, steps[:: -math.ceil(len(steps) / _MARKS)])
-            periods.setdefault(case, {})[split] = {
-                "first_day": steps[0] / STEPS_PER_DAY,
-                "last_day": steps[-1] / STEPS_PER_DAY,
-                "records": len(steps),
-                "marks": marks,
-            }
+    for source, of_source in splits.items():
+        for split, records in of_source.items():
+            for case, group in groupby(records, key=lambda record: record.case):
+                steps = [record.step for record in group]
+                marks = source.marks(case, steps[:: -math.ceil(len(steps) / _MARKS)])
+                periods.setdefault(case, {})[split] = {
+                    "first_day": steps[0] / STEPS_PER_DAY,
+                    "last_day": steps[-1] / STEPS_PER_DAY,
+                    "records": len(steps),
+                    "marks": marks,
+                }
     return periods
 
 

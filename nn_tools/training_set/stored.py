@@ -1,6 +1,7 @@
 """A training set as it lies on disk."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from hybridcam.levels import VerticalGrid
 from nn_tools.training_set.moments import Moments
 from nn_tools.training_set.row_files import RowFile, in_order
 
-FORMAT = Format("training-set")
+FORMAT = Format("training-set", (lambda record: record,))  # version 2 may name parts
 DESCRIPTION = "dataset.json"
 SURFACE = ("PS", "LHFLX")  # kept untransformed, for the column's water budget
 _LARGEST = 1e12  # beyond any input or output
@@ -24,7 +25,8 @@ _ROWS_PER_CHECK = 16384
 
 
 def has_water_budget(layout: Layout) -> bool:
-    return set(SURFACE) <= set(layout.variables) and layout.output_slice("DQ") is not None
+    transforms = {entry.transform for entry in layout.outputs if entry.variable == "DQ"}
+    return set(SURFACE) <= set(layout.variables) and transforms == {"none"}
 
 
 class TrainingSet:
@@ -46,10 +48,12 @@ class TrainingSet:
         self.samples: dict[str, int] = stated["samples"]
         self.notes: list[str] = stated["notes"]
         self.origin = {key: stated[key] for key in ("fingerprint", "targets", "longitudes", "samples", "cases")}
-        if "forcing" in stated:
-            self.origin["forcing"] = stated["forcing"]
+        self.origin |= {key: stated[key] for key in ("forcing", "warming") if key in stated}
         grid = VerticalGrid(**stated["grid"])
-        self.layout = parse_layout(stated["inputs"], stated["outputs"], grid, stated["solin_timing"])
+        vectors = stated["inputs"], stated["outputs"]
+        spectra = tuple(np.array(points, np.float32).tobytes() for points in stated.get("spectra", {}).values())
+        layout = parse_layout(*vectors, grid, stated["solin_timing"], parts=stated.get("parts", ()))
+        self.layout = replace(layout, spectra=spectra)
         self.input_moments, self.output_moments = (
             Moments(**{key: np.array(values, dtype=float) for key, values in stated[side].items()})
             for side in ("input_moments", "output_moments")
@@ -65,7 +69,9 @@ class TrainingSet:
         widths = {"inputs": self.layout.n_inputs, "outputs": self.layout.n_outputs}
         if with_surface:
             if not has_water_budget(self.layout):
-                raise Refusal(f"{self.folder}: precipitation_penalty needs the inputs PS and LHFLX, and the output DQ")
+                raise Refusal(
+                    f"{self.folder}: precipitation_penalty needs the inputs PS and LHFLX, and the plain output DQ"
+                )
             widths["surface"] = len(SURFACE)
         count = self.samples[split]
         return [RowFile(self.folder / f"{split}_{table}.npy", (count, width)) for table, width in widths.items()]

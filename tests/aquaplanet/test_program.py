@@ -273,7 +273,7 @@ def test_check_writes_nothing_and_loads_no_kernels(cases):
 def test_a_hybrid_run_loads_no_cloud_model_and_keeps_others_out_of_its_folder(cases):
     folder = make_case(cases / "lean", HYBRID)
     result = host(folder, "--stop-after", "1", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
-    heavy = {"aquaplanet.physics.superparameterization", "aquaplanet.radiation.scheme", "mpi4py", "xarray", "numba"}
+    heavy = {"aquaplanet.physics.superparameterization", "cam_mods.radiation.scheme", "mpi4py", "xarray", "numba"}
     assert heavy & imported(result) == {"numba"}
     with FileLock(folder / ".atm.lock"):
         result = host(folder)

@@ -9,9 +9,9 @@ from aquaplanet.forcing import ozone_profile
 from aquaplanet.grid import Grid
 from aquaplanet.physics.superparameterization import Superparameterization
 from aquaplanet.physics.surface import surface_fluxes
-from aquaplanet.radiation.gases import Gases
 from aquaplanet.storage.analytic_start import analytic_start
 from aquaplanet.thermodynamics import saturation_over_water, specific_humidity
+from cam_mods.radiation.gases import Gases
 from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION
 
 DT = 1800.0

@@ -7,7 +7,7 @@ from scipy import special
 
 from cam_mods.bundle import Bundle, write_bundle
 from cam_mods.layers import BatchNorm, Dense, Dropout
-from cam_mods.layout import compute_features
+from cam_mods.layout import FLUXES, compute_features
 from hybridcam.levels import VerticalGrid
 
 NLEV = 30
@@ -80,6 +80,7 @@ def columns(n, seed=0):
         "SHFLX": random.uniform(0, 60, n),
         "LHFLX": random.uniform(0, 250, n),
         "COSZRS": random.uniform(-1, 1, n),
+        "TS": random.uniform(280, 300, n),
     }
     return {name: values.astype("f4") for name, values in fields.items()}
 
@@ -87,7 +88,10 @@ def columns(n, seed=0):
 def physical_bundle(path, layout, seed=0, heating=3e-5, moistening=1e-8, layers=None):
     """Write a random network, normalised for `columns`, whose outputs have about these sizes."""
     features = compute_features(layout, columns(300))
-    sizes = [heating if entry.variable == "DT" else moistening for entry in layout.outputs for _ in range(entry.size)]
+    typical = {"DT": heating, "relative": 100 * moistening} | dict.fromkeys(FLUXES, 20)
+    sizes = [
+        typical.get(e.transform) or typical.get(e.variable, moistening) for e in layout.outputs for _ in range(e.size)
+    ]
     bundle = Bundle(
         layers or stack([layout.n_inputs, 40, 40, layout.n_outputs], seed),
         features.mean(axis=0),

@@ -152,8 +152,8 @@ def test_the_file_as_editors_save_it(read, change):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format_version = 1", "format_version = 2 novelty = 1", "format_version is 2"),
-        ("format_version = 1", "", "format_version is missing"),
+        ("format_version = 2", "format_version = 3 novelty = 1", "format_version is 3"),
+        ("format_version = 2", "", "format_version is missing"),
         ("solin_timing", "solar_timing", "solar_timing"),
         ("'lagged'", "'late'", "'current' or 'lagged'"),
         ("'rh', '1'", "'rh', '%'", "input 2 has units '%'"),

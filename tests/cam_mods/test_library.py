@@ -8,8 +8,11 @@ import pytest
 
 from cam_mods import library
 from cam_mods.bundle import write_bundle
+from cam_mods.coupler import Coupler
 from hybridcam.errors import Refusal
-from tests.cam_mods.samples import CHECKED_FLAGS, stack, unscaled
+from hybridcam.processor import processor_has
+from tests.cam_mods.samples import CHECKED_FLAGS, DT, GRID, columns, physical_bundle, stack, unscaled
+from tests.cam_mods.test_parts import EVERY_PART
 
 
 @pytest.fixture
@@ -67,6 +70,16 @@ def test_a_cache_that_cannot_be_written_is_named(tiny_source, monkeypatch):
         library.build_library()
 
 
+def test_all_vector_instructions_give_the_same_bits(tmp_path, monkeypatch):
+    physical_bundle(tmp_path, EVERY_PART)
+    results = set()
+    for needs in (needs for needs in library.VECTOR_FLAGS if processor_has(*needs.split())):
+        built = ctypes.CDLL(str(library.build_library(needs)))
+        monkeypatch.setattr(library, "_library", lambda built=built: built)
+        results.add(Coupler(tmp_path, GRID).step(columns(50), DT).heating.tobytes())
+    assert len(results) == 1
+
+
 def test_openmp_threads_share_a_network_and_errors_come_back(tmp_path):
     write_bundle(tmp_path / "bundle", unscaled(stack([20, 150, 150, 9])))
     sources = [*library.CORE_SOURCES, Path(__file__).with_name("openmp_caller.F90")]
@@ -76,7 +89,7 @@ def test_openmp_threads_share_a_network_and_errors_come_back(tmp_path):
     assert output.splitlines() == ["absent/model.txt: no such file", "4 0"]
 
 
-@pytest.mark.skipif(" avx2 " not in Path("/proc/cpuinfo").read_text(), reason="needs a processor with AVX2")
+@pytest.mark.skipif(not processor_has("avx2"), reason="needs a processor with AVX2")
 def test_columns_are_independent_with_the_avx2_kernel_too():
     """That kernel of OpenBLAS rounds the two ends of a block differently from its middle."""
     test = f"{Path(__file__).with_name('test_coupler.py')}::test_a_column_does_not_depend_on_its_neighbours[optimised]"

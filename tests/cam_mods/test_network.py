@@ -106,7 +106,7 @@ def test_an_ensemble_is_the_mean_of_its_members(tmp_path):
     for path, member in zip(paths, members, strict=True):
         write_bundle(path, member)
     assert_close(Network(paths[:3]).predict(INPUTS), np.mean([forward(m, INPUTS) for m in members[:3]], axis=0))
-    with pytest.raises(Refusal, match="other inputs or outputs"):
+    with pytest.raises(Refusal, match="other inputs, outputs or parts"):
         Network(paths)
     with pytest.raises(Refusal, match="no network bundle"):
         Network([])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from cam_mods.bundle import Bundle, Network, write_bundle
+from cam_mods.coupler import Coupler
 from cam_mods.layers import Dense
 from cam_mods.layout import compute_features, parse_layout, standard_layout
 from cam_mods.library import CORE_SOURCES, SPCAM3_SOURCES, compile_fortran
@@ -17,6 +18,7 @@ from hybridcam.errors import Refusal
 from hybridcam.levels import VerticalGrid
 from tests.cam_mods.samples import CHECKED_FLAGS, DT, GRID, assert_close, input_slice, physical_bundle
 from tests.cam_mods.test_layout import relative_humidity
+from tests.cam_mods.test_parts import EVERY_PART
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 SOURCES = [STAND_INS / "cam_modules.F90", *CORE_SOURCES, *SPCAM3_SOURCES, STAND_INS / "cam_driver.F90"]
@@ -133,6 +135,21 @@ def test_restarts_and_ranks_change_nothing(cam, tmp_path):
     assert (
         records(tmp_path / "whole") == records(tmp_path / "resumed") == records(tmp_path / "rank0", tmp_path / "rank1")
     )
+
+
+def test_a_bundle_with_parts_gets_the_sea_and_the_gases_and_its_deficit_survives_a_restart(cam, tmp_path):
+    physical_bundle(tmp_path / "net", EVERY_PART, moistening=3e-8)
+    cam(tmp_path / "whole", ["../net"], co2vmr=1e-3)
+    for nsrest, nestep in (0, 2), (1, 5):
+        cam(tmp_path / "resumed", ["../net"], nsrest=nsrest, nestep=nestep, co2vmr=1e-3)
+    assert records(tmp_path / "whole") == records(tmp_path / "resumed")
+    h = history(tmp_path / "whole")
+    assert h["NNQDEF"][2].any()
+    state = {key: h[INPUTS.get(key, key)][3] for key in [*INPUTS, "SOLIN", "COSZRS", "O3VMR"]}
+    state |= {"DT_PREV": h["NNDT"][2], "DQ_PREV": h["NNDQ"][2], "DEFICIT": h["NNQDEF"][2], "CO2VMR": 1e-3}
+    result = Coupler(tmp_path / "net", GRID).step(state | {"TS": np.full_like(state["PS"], 300)}, DT)
+    for name, values in (result.fluxes | {"NNDT": result.heating, "NNQDEF": result.deficit}).items():
+        assert_close(h[name][3], values)
 
 
 def test_a_blowup_stops_the_run_with_a_record(cam, tmp_path):

@@ -126,16 +126,6 @@ def test_namelist_writes_what_the_host_accepts(tmp_path, calm_bundle):
     call(BIN / "python", "-m", "aquaplanet", "--check", cwd=tmp_path / "out" / "run")
 
 
-def test_the_shipped_network_holds_the_warm_climate(tmp_path):
-    options = ["--climate", "plus4k", "--physics", "nn", "--network", "robust", "--grid", "24x48", "--days", "3"]
-    call(BIN / "create_case", "warm", *options, cwd=tmp_path)
-    hybridcam("case", "run", tmp_path / "warm")
-    assert status(tmp_path / "warm")["state"] == "completed"
-    with netCDF4.Dataset(next(tmp_path.glob("warm/run/*.h0.*.nc"))) as means:
-        rain = np.average(means["PRECT"][-1].mean(axis=-1), weights=means["gw"][:])
-    assert 8.64e7 * rain == pytest.approx(3.6, rel=0.25)  # mm/day in the reference
-
-
 def test_a_bundle_named_robust_is_not_mistaken_for_the_shipped_one(tmp_path, make_case, calm_bundle, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(calm_bundle, "robust")

@@ -111,8 +111,8 @@ def test_robust_is_shipped_and_its_keys_can_be_changed(tmp_path):
     (tmp_path / "experiment.toml").write_text(tomlkit.dumps(design))
     study = Experiment(tmp_path)
     robust, rh = map(study.design.training_of, ("robust", "rh"))
-    assert (robust.networks, robust.input_noise, robust.max_operations) == (16, 0.25, rh.max_operations)
-    assert (robust.space.width, robust.space.dropout) == ((64, 64), (0, 0.1))
+    assert (robust.networks, robust.input_noise, robust.max_operations) == (16, 0.08, rh.max_operations)
+    assert (robust.space.width, robust.space.dropout) == ((64, 64), (0, 0))
     assert [task.key for task in study.tasks["datasets/robust"].needs] == ["reference/control"]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from aquaplanet.forcing import ozone_profile
 from aquaplanet.grid import LEVELS, Grid
-from aquaplanet.radiation.gases import FITTED_RANGE, OZONE_MASS_PER_VOLUME, SPCAM3_AMOUNTS, Gases
 from aquaplanet.simd.lanes import WIDTH
+from cam_mods.radiation.gases import FITTED_RANGE, SPCAM3_AMOUNTS, Gases
 from hybridcam.constants import FREEZING_POINT
 
 JANUARY_SUN = 1413.0  # W/m2, facing the sun
@@ -70,7 +70,7 @@ def random_columns(blocks: int, seed: int, *, vary_gases: bool = False, warming:
     temperature, tropopause = _temperature(rng, pressure, interfaces[-1], sea, tropical)
     liquid, ice = random_clouds(rng, pressure, temperature, tropopause)
     humidity = _humidity(rng, pressure, temperature, tropopause, cloudy=liquid + ice > 1e-6)
-    ozone = ozone_profile(latitude, pressure) * OZONE_MASS_PER_VOLUME * np.exp(0.12 * _smooth_noise(rng, count, 4))
+    ozone = ozone_profile(latitude, pressure) * np.exp(0.12 * _smooth_noise(rng, count, 4))
     cos_zenith = rng.uniform(0.01, 1, count)
     amounts = np.outer(SPCAM3_AMOUNTS, np.ones(blocks)) * (_gas_multiples(rng, blocks) if vary_gases else 1)
     sun = JANUARY_SUN * cos_zenith
@@ -93,7 +93,6 @@ def history_columns(path: Path, blocks: int, seed: int) -> Columns:
         )
     interfaces = Grid(16, 32).interface_pressure(surface_pressure)
     liquid, ice = random_clouds(rng, midpoints(interfaces), temperature, 15000)
-    ozone *= OZONE_MASS_PER_VOLUME
     sun, amounts = insolation * (cos_zenith > 0), np.outer(SPCAM3_AMOUNTS, np.ones(count))
     return Columns(
         interfaces, temperature, humidity, liquid, ice, ozone, temperature[-1] + 1.5, sun, cos_zenith, amounts

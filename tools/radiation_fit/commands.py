@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from threadpoolctl import threadpool_limits
 
-from aquaplanet.radiation.coefficients import PACKAGED_FILE, read_tables, write_tables
+from cam_mods.radiation.coefficients import PACKAGED_FILE, read_tables, write_tables
 from hybridcam.errors import Refusal
 from hybridcam.files import require_vacant
 from hybridcam.progress import ProgressBar

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aquaplanet.radiation.coefficients import PRESSURE_KNOTS, table_from
+from cam_mods.radiation.coefficients import PRESSURE_KNOTS, table_from
 
 NONE = 1e-9  # m2/kg
 

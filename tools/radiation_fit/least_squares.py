@@ -11,12 +11,10 @@ import numpy as np
 from scipy.linalg import solve
 
 from aquaplanet.grid import LEVELS
-from aquaplanet.radiation.coefficients import POINT
-from aquaplanet.radiation.gases import Gases
-from aquaplanet.radiation.longwave import emission_share
-from aquaplanet.radiation.optics import WARMTH_RANGE
-from aquaplanet.radiation.scheme import Radiation
 from aquaplanet.simd.lanes import WIDTH
+from cam_mods.radiation.coefficients import POINT, emission_shares
+from cam_mods.radiation.gases import Gases
+from cam_mods.radiation.scheme import Radiation
 from tools.radiation_fit.columns import Columns, lanes_of, midpoints
 from tools.radiation_fit.scores import heating_per_flux
 
@@ -87,7 +85,7 @@ class Problem:
 
     def cost(self, unknowns: np.ndarray, blocks: np.ndarray) -> float:
         table = self.table(unknowns)
-        misfit = sum(np.sum(self._misfit(net[0], block) ** 2) for block, net in self._fluxes(table, blocks, False))
+        misfit = sum(np.sum(self._misfit(net.sum(0), block) ** 2) for block, net in self._fluxes(table, blocks))
         excess = (self._shares(table).sum(0) - 1) / SHARE_TOLERANCE
         return float(misfit / (blocks.size * WIDTH) + excess @ excess + PRIOR_WEIGHT * np.sum(unknowns**2))
 
@@ -106,7 +104,7 @@ class Problem:
         curvature = jacobian @ jacobian.T + PRIOR_WEIGHT * np.eye(unknowns.size)
         gradient = jacobian @ (shares[:points].sum(0) - 1) / SHARE_TOLERANCE + PRIOR_WEIGHT * unknowns.ravel()
         jacobians, misfits = [], []
-        for block, net in self._fluxes(tables, blocks, True):
+        for block, net in self._fluxes(tables, blocks):
             jacobians.append(self._weighted(slopes(net).reshape(-1, LEVELS + 1, WIDTH), block))
             misfits.append(self._misfit(net[:points].sum(0), block))
             if len(misfits) == BLOCKS_PER_PRODUCT or block == blocks[-1]:
@@ -116,14 +114,14 @@ class Problem:
                 jacobians, misfits = [], []
         return curvature, gradient
 
-    def _fluxes(self, table: np.ndarray, blocks: np.ndarray, by_point: bool) -> Iterator[tuple[int, np.ndarray]]:
+    def _fluxes(self, table: np.ndarray, blocks: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         tables = (table, table[:0]) if self.spectrum == "longwave" else (table[:0], table)
-        radiation = Radiation(Gases(), tables, by_point)
+        radiation = Radiation(Gases(), tables, by_point=True)
         outputs = [np.empty((rows, 1, WIDTH), np.float32) for rows in (LEVELS, LEVELS, 4)]
         for block in blocks:
             radiation.gases, inputs = self.columns.block(block)
             radiation.compute(*inputs, *outputs)
-            yield block, getattr(radiation, f"{self.spectrum}_net")
+            yield block, radiation.net
 
     def _misfit(self, net: np.ndarray, block: int) -> np.ndarray:
         return self._weighted((net - self.truth[:, lanes_of(block)]).astype(np.float32), block)
@@ -138,7 +136,7 @@ class Problem:
         """Each point's share of the sunlight, or of the emission at several temperatures."""
         if self.spectrum == "shortwave":
             return table["sunlight"][:, None].astype(float)
-        return emission_share(table["planck"].T[:, :, None], np.linspace(*WARMTH_RANGE, 7))
+        return emission_shares(table, 7)
 
 
 def fit(problem: Problem, iterations: int) -> Iterator[tuple[np.ndarray, float]]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from aquaplanet.grid import LEVELS
-from aquaplanet.radiation.scheme import Radiation
 from aquaplanet.simd.lanes import WIDTH
+from cam_mods.radiation.scheme import Radiation
 from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, SECONDS_PER_DAY
 from tools.radiation_fit.columns import Columns, midpoints, saturation
 from tools.radiation_fit.teacher import rrtmg_fluxes

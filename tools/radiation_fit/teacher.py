@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from aquaplanet.radiation.gases import OZONE_MASS_PER_VOLUME
-from aquaplanet.radiation.optics import ICE_RADII, ICE_TEMPERATURES, LIQUID_RADIUS
-from aquaplanet.radiation.shortwave import DIFFUSE_ALBEDO, direct_albedo
+from cam_mods.radiation.scheme import optical_setup
 from hybridcam.constants import GRAVITY
 from hybridcam.errors import Refusal
 from tools.radiation_fit.columns import Columns, midpoints
 
 GAS_NAMES = ("carbon_dioxide", "methane", "nitrous_oxide", "cfc11", "cfc12")
+LIQUID_RADIUS = 10.0  # micrometres, SPCAM3's value over the ocean
+DIFFUSE_ALBEDO = 0.06  # as in hybrid_shortwave.F90
 COLUMNS_PER_CALL = 128  # RRTMG keeps its work arrays on the stack
 
 
@@ -48,14 +48,14 @@ def _inputs(columns: Columns) -> dict[str, np.ndarray]:
     # A trace of liquid in every cloud keeps it to the 16.
     liquid = np.where(ice > 0, np.maximum(liquid, 1e-8), liquid)
     cos_zenith = np.maximum(columns.cos_zenith, 1e-3)
-    direct, diffuse = direct_albedo(cos_zenith), np.full_like(cos_zenith, DIFFUSE_ALBEDO)
+    (ice_radius, direct), diffuse = optical_setup(temperature, cos_zenith), np.full_like(cos_zenith, DIFFUSE_ALBEDO)
     everywhere = np.ones_like(temperature)
     return {
         "air_pressure": midpoints(interfaces) / 100,
         "air_pressure_on_interface_levels": interfaces / 100,
         "air_temperature": temperature,
         "specific_humidity": layers(columns.humidity),
-        "mole_fraction_of_ozone_in_air": layers(columns.ozone) / OZONE_MASS_PER_VOLUME,
+        "mole_fraction_of_ozone_in_air": layers(columns.ozone),
         "mole_fraction_of_oxygen_in_air": 0.2095 * everywhere,
         **{
             f"mole_fraction_of_{name}_in_air": amount * everywhere
@@ -65,7 +65,7 @@ def _inputs(columns: Columns) -> dict[str, np.ndarray]:
         "mass_content_of_cloud_liquid_water_in_atmosphere_layer": liquid,
         "mass_content_of_cloud_ice_in_atmosphere_layer": ice,
         "cloud_water_droplet_radius": LIQUID_RADIUS * everywhere,
-        "cloud_ice_particle_size": np.interp(temperature, ICE_TEMPERATURES, ICE_RADII),
+        "cloud_ice_particle_size": ice_radius,
         "surface_temperature": columns.surface_temperature,
         "surface_longwave_emissivity": np.ones((16, cos_zenith.size)),
         "zenith_angle": np.arccos(cos_zenith),

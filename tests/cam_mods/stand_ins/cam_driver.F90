@@ -1,6 +1,7 @@
 ! One rank of a toy CAM: calls the source modifications in CAM's order, with a bulk surface and no dynamics.
 program cam_driver
   use comsrf
+  use ghg_surfvals
   use history
   use phys_buffer
   use physics_types
@@ -20,7 +21,7 @@ program cam_driver
   real :: x(1), wind = 5
   logical, external :: rstwr
   integer :: c, i, k, unit, nsrest = 0, nestep
-  namelist /camexp/ begchunk, endchunk, iam, nsrest, nestep, wind, hyai, hybi, empty_htapes, fincl
+  namelist /camexp/ begchunk, endchunk, iam, nsrest, nestep, wind, hyai, hybi, empty_htapes, fincl, co2vmr
 
   read (*, nml=camexp)
   ps0 = 1e5
@@ -30,7 +31,7 @@ program cam_driver
     allocate (fsns(pcols, a:b), flns(pcols, a:b), fsnt(pcols, a:b), flnt(pcols, a:b), prcsnw(pcols, a:b), fsds(pcols, a:b))
     allocate (pbuf(1)%fld_ptr(1, pcols, pver, a:b, 1), pbuf(2)%fld_ptr(1, pcols, pver, a:b, 1))
   end associate
-  srfflx_state2d = srfflx_state(0, 0)
+  srfflx_state2d = srfflx_state(0, 0, 300)
 
   do c = begchunk, endchunk
     associate (s => state(c))
@@ -50,7 +51,7 @@ program cam_driver
   end do
   if (nsrest == 1) then
     open (newunit=unit, file='restart', form='unformatted')
-    read (unit) step, state, qrs, qrl, fsnt, flnt
+    read (unit) step, state, qrs, qrl, fsnt, flnt, fsns
     close (unit)
     step = step + 1
     first_restart_step = step
@@ -63,7 +64,7 @@ program cam_driver
                                     state, tend, pbuf, prcsnw, fsds, x, x, x, x, &
                                     x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x)
     do c = begchunk, endchunk
-      srfflx_state2d(c) = srfflx_state(2*(300 - surface_state2d(c)%tbot), 8*(300 - surface_state2d(c)%tbot))
+      srfflx_state2d(c) = srfflx_state(2*(300 - surface_state2d(c)%tbot), 8*(300 - surface_state2d(c)%tbot), 300)
       state(c)%t(:state(c)%ncol, :) = pbuf(1)%fld_ptr(1, :state(c)%ncol, :, c, 1) + dt*tend(c)%dtdt(:state(c)%ncol, :)
       call outfld('FLX_NET', tend(c)%flx_net, pcols, c)
       call outfld('TBOT', surface_state2d(c)%tbot, pcols, c)
@@ -73,7 +74,7 @@ program cam_driver
     if (rstwr()) then
       print '(a, i0)', 'restart file at step ', step
       open (newunit=unit, file='restart', form='unformatted')
-      write (unit) step, state, qrs, qrl, fsnt, flnt
+      write (unit) step, state, qrs, qrl, fsnt, flnt, fsns
       close (unit)
     end if
     step = step + 1

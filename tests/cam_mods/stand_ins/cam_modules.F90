@@ -18,6 +18,10 @@ module physconst
   real :: cpair = 1004.64, gravit = 9.80616
 end module
 
+module ghg_surfvals
+  real :: co2vmr = 355e-6, ch4vmr = 1.714e-6, n2ovmr = 0.311e-6, f11vmr = 0.28e-9, f12vmr = 0.503e-9
+end module
+
 module constituents
   integer, parameter :: ppcnst = 3
   real :: qmin(ppcnst) = [1e-12, 0.0, 0.0]
@@ -88,7 +92,7 @@ module history
   logical :: hstwr(1) = .false., empty_htapes = .true.
   character(10) :: fincl(4, 1) = ''
   character(*), parameter :: profiles = ' NNTBSP NNQBSP NNVBSP O3VMR NNDT NNDQ NNTASP NNQASP '
-  character(200) :: scalars = ' NNPSBSP SOLIN COSZRS NNSHFBSP NNLHFBSP PRECT FLX_NET TBOT PS'
+  character(200) :: scalars = ' NNPSBSP SOLIN COSZRS NNSHFBSP NNLHFBSP PRECT FLX_NET TBOT PS PRECSC FSNT FSNS FLNT FLNS'
 contains
   subroutine addfld(name, units, levels, average, long_name, decomposition)
     character(*), intent(in) :: name, units, average, long_name
@@ -124,7 +128,7 @@ end module
 module comsrf
   use ppgrid, only: pcols
   type srfflx_state
-    real, dimension(pcols) :: shf, lhf
+    real, dimension(pcols) :: shf, lhf, ts
   end type
   type surface_state
     real, dimension(pcols) :: tbot, precc, precl, precsc, precsl, flwds, srfrad, sols, soll, solsd, solld

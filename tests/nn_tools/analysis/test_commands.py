@@ -125,4 +125,4 @@ def test_mistakes_are_named_and_make_nothing(call, tmp_path, monkeypatch, line, 
 def test_the_shipped_network_is_known_by_its_name(call, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", np.loadtxt(TEMPLATES / "networks/robust/inp_sub.txt")[None])
-    assert "1 rows of 60 outputs" in call("predict", "robust", "--inputs", "x.npy", "--out", "y.npy")
+    assert "1 rows of 58 outputs" in call("predict", "robust", "--inputs", "x.npy", "--out", "y.npy")

@@ -10,9 +10,9 @@ from aquaplanet.cloud_model.microphysics import liquid_share
 from aquaplanet.cloud_model.settings import CloudModelSettings
 from aquaplanet.grid import Grid
 from aquaplanet.physics.superparameterization import Superparameterization
-from aquaplanet.radiation.gases import Gases
 from aquaplanet.storage.initial import read_initial
 from aquaplanet.thermodynamics import saturation_over_ice, saturation_over_water, specific_humidity
+from cam_mods.radiation.gases import Gases
 from case_scripts.cases.starts import SHIPPED
 from hybridcam.errors import Refusal
 from hybridcam.grids import GaussianGrid

@@ -15,10 +15,11 @@ from hybridcam.formats import Format
 
 FORMAT = Format("coefficient")
 PACKAGED_FILE = Path(__file__).with_name("coefficients.json")
-# Pa. Two knots are the levels on either side of 96 hPa, where RRTMG changes from one set of tables to another.
+# As in hybrid_optics.F90: pressures in Pa, and the range of `warmth`, which is T/100 K - 2.5.
 PRESSURE_KNOTS = (1e2, 6e2, 2.5e3, 8.8e3, 1.03e4, 2.2e4, 5e4, 1e5)
+WARMTH_RANGE = (-1.0, 0.8)
 
-# Absorption and scattering coefficients are in m2 per kg of what is named. See optics.py for the formulae.
+# Absorption and scattering coefficients are in m2 per kg of what is named. See hybrid_optics.F90 for the formulae.
 POINT = np.dtype(
     [
         ("dry", "f4", len(PRESSURE_KNOTS)),  # ln(absorption by air at SPCAM3's CO2) at the first knot, then its steps
@@ -40,6 +41,16 @@ POINT = np.dtype(
 )
 
 
+def emission_shares(table: np.ndarray, count: int) -> np.ndarray:
+    """Each longwave point's share of black-body emission, (point, temperature), across the range of temperature."""
+    return np.asarray(np.polynomial.polynomial.polyval(np.linspace(*WARMTH_RANGE, count), table["planck"].T) ** 2)
+
+
+def shortest(values: np.ndarray) -> np.ndarray:
+    """The numbers of fewest digits that give the same float32 values back."""
+    return np.asarray(values, np.float32).astype(str).astype(float)
+
+
 @cache
 def read_tables(path: Path = PACKAGED_FILE) -> tuple[np.ndarray, np.ndarray]:
     """The longwave and shortwave tables."""
@@ -57,10 +68,10 @@ def table_from(points: list[dict]) -> np.ndarray:
 
 
 def write_tables(path: Path, longwave: np.ndarray, shortwave: np.ndarray) -> None:
-    """Write JSON with one line per point, in the fewest digits that give the same float32 values back."""
+    """Write JSON with one line per point."""
 
     def line(point: np.void) -> str:
-        values = {name: np.asarray(point[name]).astype(str).astype(float) for name in POINT.names or ()}
+        values = {name: shortest(point[name]) for name in POINT.names or ()}
         return json.dumps({name: value.tolist() for name, value in values.items() if value.any()})
 
     first, second = (",\n".join(map(line, table)) for table in (longwave, shortwave))

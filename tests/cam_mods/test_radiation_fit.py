@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from aquaplanet.radiation.coefficients import read_tables
+from cam_mods.layout import parse_layout, with_known
+from cam_mods.radiation.coefficients import read_tables
 from hybridcam.errors import Refusal
+from hybridcam.levels import CAM_LEVELS
 from tools.radiation_fit.columns import history_columns, random_columns
 from tools.radiation_fit.commands import commands
 from tools.radiation_fit.first_guess import longwave_guess, shortwave_guess
@@ -33,6 +35,22 @@ def test_random_columns(warming, vary_gases):
 def test_spcam3_columns(spcam3_data, climate):
     path = spcam3_data / "history" / f"{climate}.cam2.h1.0000-01-17-00000.nc"
     assert_accurate(errors(history_columns(path, 24, seed=11)))
+
+
+@pytest.mark.parametrize("co2", [0.5, 1, 4])
+@pytest.mark.parametrize("warming", [-8, 0, 12])
+def test_the_known_clear_sky_is_within_a_tenth_of_a_kelvin_a_day_and_a_watt(warming, co2):
+    columns = random_columns(8, seed=13, warming=warming)
+    none, amounts = 0 * columns.humidity, columns.gas_amounts * np.array([co2, 1, 1, 1, 1])[:, None]
+    columns = replace(columns, cloud_liquid=none, cloud_ice=none, gas_amounts=amounts)
+    given = {"T": columns.temperature, "Q": columns.humidity, "PS": columns.interface_pressure[-1]}
+    given |= {"O3VMR": columns.ozone, "TS": columns.surface_temperature, "CO2VMR": amounts[0]}
+    given |= {"SOLIN": columns.insolation, "COSZRS": columns.cos_zenith}
+    known = with_known(parse_layout("T", "DT", CAM_LEVELS, parts="clear_sky"), given)
+    heating, fluxes = rrtmg_results(columns)
+    assert np.sqrt(np.mean((86400 * known["DT_KNOWN"] - heating.sum(0)) ** 2)) < 0.1
+    for name, flux in zip(FLUX_NAMES, fluxes, strict=True):
+        assert np.sqrt(np.mean((known[f"{name}_KNOWN"] - flux) ** 2)) < 1
 
 
 def test_response_to_warming_and_carbon_dioxide():

@@ -6,17 +6,23 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from aquaplanet.radiation.coefficients import PACKAGED_FILE, PRESSURE_KNOTS, read_tables, table_from, write_tables
-from aquaplanet.radiation.gases import Gases
-from aquaplanet.radiation.longwave import DIFFUSIVITY, emission_share
-from aquaplanet.radiation.optics import WARMTH_RANGE, attenuation
-from aquaplanet.radiation.scheme import Radiation
-from aquaplanet.radiation.shortwave import DIFFUSE_ALBEDO, beam_response, diffuse_response, direct_albedo
+from cam_mods.radiation.coefficients import (
+    PACKAGED_FILE,
+    PRESSURE_KNOTS,
+    emission_shares,
+    read_tables,
+    table_from,
+    write_tables,
+)
+from cam_mods.radiation.gases import Gases
+from cam_mods.radiation.scheme import Radiation, optical_setup
 from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, STEFAN_BOLTZMANN
 from hybridcam.errors import Refusal
 from tools.radiation_fit.columns import random_columns
 from tools.radiation_fit.scores import scheme_results
 
+pytestmark = pytest.mark.usefixtures("both_builds")
+DIFFUSIVITY, DIFFUSE_ALBEDO = 1.66, 0.06
 COLUMNS = random_columns(8, seed=7)
 EVEN = [0] * (len(PRESSURE_KNOTS) - 1)  # no change with pressure
 TRANSPARENT = {"dry": [-80, *EVEN], "vapour": [-80, *EVEN], "ozone": [-80, 0]}
@@ -38,12 +44,32 @@ def grey_tables(absorption):
     return table_from([point]), table_from([point])
 
 
-def test_attenuation_is_close_to_exact_at_every_depth():
-    depth = np.geomspace(1e-6, 1000, 500)
-    exact = np.exp(-depth), -np.expm1(-depth), -np.expm1(-depth) / depth - np.exp(-depth)
-    found = attenuation(depth.astype(np.float32))
-    np.testing.assert_allclose(found, exact, atol=6e-4)
-    np.testing.assert_allclose(np.array(found)[:, depth < 1], np.array(exact)[:, depth < 1], rtol=1e-5)
+def direct_albedo(mu):
+    return 0.026 / (mu**1.7 + 0.065) + 0.15 * (mu - 0.1) * (mu - 0.5) * (mu - 1)
+
+
+def one_thick_layer(columns):
+    """All the air but a millionth lies in the lowest layer, which holds 1e4 kg/m2 and a cloud of 1 kg/m2."""
+    interfaces = 1e4 * GRAVITY * np.append(np.linspace(1e-7, 1e-6, 30), 1)[:, None] * np.ones_like(columns.insolation)
+    liquid = np.zeros_like(columns.humidity)
+    liquid[-1] = 1e-4
+    return replace(columns, interface_pressure=interfaces, cloud_liquid=liquid, cloud_ice=0 * liquid)
+
+
+def test_the_sea_and_the_ice_follow_their_formulae():
+    mu, kelvin = np.linspace(0.001, 1, 16), np.array([[150.0, 194, 205, 226, 258, 300]])
+    radius, albedo = optical_setup(kelvin, mu)
+    np.testing.assert_allclose(albedo, direct_albedo(mu), rtol=1e-5)
+    np.testing.assert_allclose(radius, [[13, 13, 23.25, 37.8, 130, 130]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("depth", np.geomspace(1e-5, 1e4, 10))
+def test_a_layer_of_any_depth_attenuates_the_beam_exponentially(depth):
+    columns = one_thick_layer(COLUMNS)
+    fsns = scheme_results(columns, grey_tables(depth / 1e4))[1][1]
+    found = fsns / columns.insolation / (1 - direct_albedo(columns.cos_zenith))
+    slant = depth / columns.cos_zenith
+    assert (np.abs(found - np.exp(-slant)) < np.where(slant < 1, 1e-5, 6e-4)).all()
 
 
 @pytest.mark.parametrize(
@@ -56,12 +82,17 @@ def test_a_layer_solves_the_two_stream_equations(absorption, scattering, secant)
     backward, source = 0.75 * scattering - forward, scattering * secant / 2
     loss, slant = 2 * absorption + backward, (absorption + scattering) * secant
     across = expm(np.array([[loss, -backward, forward - source], [backward, -loss, source + forward], [0, 0, -slant]]))
-    reflected, beam_reflected = -across[0, 1:] / across[0, 0]  # so that nothing comes up from below
-    exact = reflected, across[1] @ [reflected, 1, 0], beam_reflected, across[1] @ [beam_reflected, 0, 1], across[2, 2]
+    # What leaves the top is such that the sea reflects what reaches it.
+    sea = np.array([1, -DIFFUSE_ALBEDO, -direct_albedo(1 / secant)])
+    up = -(sea @ across[:, 2]) / (sea @ across[:, 0])
+    exact = 1 - up, np.array([-1, 1, 1]) @ across @ [up, 0, 1]
 
-    diffuse = diffuse_response(absorption, backward)
-    found = *diffuse, *beam_response(absorption, scattering, forward, secant, *diffuse)
-    np.testing.assert_allclose(found, exact, rtol=1e-3, atol=6e-4 * min(absorption + scattering, 1))
+    cloud = {"cloud_absorption": [absorption, 0, 0], "cloud_scattering": [scattering, 0, 0]}
+    table = table_from([TRANSPARENT | cloud | {"sunlight": 1, "cloud_asymmetry": [0.45, 0, 0]}])
+    ones = np.ones_like(COLUMNS.insolation)
+    columns = replace(one_thick_layer(COLUMNS), insolation=ones, cos_zenith=ones / secant)
+    found = scheme_results(columns, (table, table))[1][:2, 0]
+    np.testing.assert_allclose(found, exact, atol=6e-4 * min(absorption + scattering, 1) + 1e-6)
 
 
 def test_grey_isothermal_air_matches_the_analytic_fluxes():
@@ -142,13 +173,13 @@ def test_negative_water_counts_as_none():
 def test_arrays_of_the_wrong_shape_are_rejected():
     inputs = with_three_cloud_columns()
     inputs[2] = inputs[2][:, :2].copy()
-    with pytest.raises(ValueError, match="shapes"):
+    with pytest.raises(ValueError, match="shape"):
         compute(inputs)
 
 
 def test_the_packaged_shares_add_up_to_one():
     longwave, shortwave = read_tables()
-    emission = emission_share(longwave["planck"].T[:, :, None], np.linspace(*WARMTH_RANGE, 50))
+    emission = emission_shares(longwave, 50)
     np.testing.assert_allclose([*emission.sum(0), shortwave["sunlight"].sum()], 1, atol=5e-4)
 
 
@@ -170,5 +201,5 @@ def test_gases_outside_the_fitted_range_are_refused(amounts, key):
 
 
 def test_the_ends_of_the_fitted_range_are_accepted():
-    np.testing.assert_allclose(Gases(1420e-6, 3.428e-6, 0, 0.56e-9, 0).multiples(), [4, 2, 0, 2, 0])
-    np.testing.assert_allclose(Gases(co2=177.5e-6).multiples(), [0.5, 1, 1, 1, 1])
+    assert list(Gases(1420e-6, 3.428e-6, 0, 0.56e-9, 0).variables().values()) == [1420e-6, 3.428e-6, 0, 0.56e-9, 0]
+    assert Gases.of({"co2vmr": 177.5e-6}).variables()["CO2VMR"] == 177.5e-6

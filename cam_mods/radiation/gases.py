@@ -1,13 +1,12 @@
 """Amounts of the well-mixed gases, and the range over which the radiation scheme was fitted."""
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-
-import numpy as np
+from typing import Any
 
 from hybridcam.climates import GASES
 from hybridcam.errors import Refusal
 
-OZONE_MASS_PER_VOLUME = 47.9982 / 28.9644
 SPCAM3_AMOUNTS = tuple(GASES.values())
 # Each gas's namelist key, and its least and greatest amount as multiples of SPCAM3's.
 FITTED_RANGE = {
@@ -39,6 +38,11 @@ class Gases:
                     "the volume mixing ratios that the radiation scheme was fitted to"
                 )
 
-    def multiples(self) -> np.ndarray:
-        """The five amounts as multiples of SPCAM3's."""
-        return np.array(astuple(self)) / SPCAM3_AMOUNTS
+    @classmethod
+    def of(cls, forcing: Mapping[str, Any]) -> "Gases":
+        """From namelist keys. Those left out have SPCAM3's amounts."""
+        return cls(*(forcing.get(key, usual) for key, usual in GASES.items()))
+
+    def variables(self) -> dict[str, float]:
+        """The amounts under the core's names."""
+        return dict(zip(map(str.upper, GASES), vars(self).values(), strict=True))

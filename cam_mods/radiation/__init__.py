@@ -1,0 +1,1 @@
+"""The radiation scheme of the core: its coefficients, its gases and its binding."""
