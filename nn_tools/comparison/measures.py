@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from hybridcam.constants import HEAT_CAPACITY_DRY, LATENT_FUSION, LATENT_VAPORISATION, SECONDS_PER_DAY, WATER_DENSITY
+from hybridcam.constants import HEAT_CAPACITY_DRY, LATENT_VAPORISATION, SECONDS_PER_DAY, WATER_DENSITY
 from nn_tools.comparison import circulation, rain, waves
 from nn_tools.comparison.columns import PRESSURES, at_pressures, budget_residual
-from nn_tools.comparison.run import SNOW, Lacking, Run
+from nn_tools.comparison.run import Lacking, Run
 from nn_tools.comparison.series import Series, aligned
 from nn_tools.comparison.uncertainty import Estimate, estimate, trend
 
@@ -96,9 +96,7 @@ SERIES: dict[str, Callable[[Run], Series]] = {
     "energy_residual": lambda run: _residual(
         run,
         {"T": HEAT_CAPACITY_DRY, "Q": LATENT_VAPORISATION},
-        {"SHFLX": 1, "LHFLX": 1}
-        | {name: -sign for name, sign in _RADIATIVE_COOLING.items()}
-        | {name: LATENT_FUSION * WATER_DENSITY for name in SNOW if name in run.zonal},
+        {"SHFLX": 1, "LHFLX": 1} | {name: -sign for name, sign in _RADIATIVE_COOLING.items()},
     ),
     "outgoing_longwave": partial(_flux, FLNT=1),
     "absorbed_shortwave": partial(_flux, FSNT=1),

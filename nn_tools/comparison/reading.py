@@ -12,14 +12,14 @@ from hybridcam.progress import Progress
 from nn_tools import history
 from nn_tools.comparison import rain, waves
 from nn_tools.comparison.measures import MM_PER_DAY, TROPICS
-from nn_tools.comparison.run import SNOW, Globe, Rain, Run
+from nn_tools.comparison.run import Globe, Rain, Run
 from nn_tools.comparison.series import TOLERANCE, Period, Series
 from nn_tools.history import BadValues, Tape
 from nn_tools.history.quantities import STATE_NAMES
 
 type Record = tuple[float, float, np.ndarray]  # start, end and values
 
-_SURFACE = ("PRECT", *SNOW, "LHFLX", "SHFLX", "FSNT", "FSNS", "FLNT", "FLNS", "NNOOR", "NNQLIM", "NNQADD")
+_SURFACE = ("PRECT", "LHFLX", "SHFLX", "FSNT", "FSNS", "FLNT", "FLNS", "NNOOR", "NNQLIM", "NNQADD")
 # The history fields that may stand for each, in order of preference
 _SOURCES: dict[str, tuple[str, ...]] = dict(zip(("T", "Q", "PS"), zip(*STATE_NAMES, strict=True), strict=True))
 _SOURCES |= {"U": ("U",), "V": ("V", "NNVBSP", "NNVBP")} | {name: (name,) for name in _SURFACE}

@@ -11,7 +11,6 @@ from nn_tools.comparison import columns
 from nn_tools.comparison.columns import Layers
 from nn_tools.comparison.series import Period, Series, aligned
 
-SNOW = ("PRECSC", "PRECSL")  # SPCAM3 splits it between these
 _LONGEST_SPIN_UP, _SPIN_UP_SHARE = 30, 0.2
 
 
