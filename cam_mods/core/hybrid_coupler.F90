@@ -113,13 +113,7 @@ contains
           call compute_features(network%layout, seen, first, last, work(start, 1))
           call evaluate_block(network, start, start + n - 1, padded_length(network%padding, n), work, &
                               applied%out_of_range(first:last))
-          call make_absolute(network%layout, fields(var_q)%values, first, last, work(start, 1))
-          call add_outputs(network%layout, var_dt, weights(:, var_dt), work(start, 1), first, last, applied%heating)
-          call add_outputs(network%layout, var_dq, weights(:, var_dq), work(start, 1), first, last, applied%moistening)
-          do j = 1, merge(4, 0, associated(applied%fluxes))
-            call add_outputs(network%layout, var_fsnt + j - 1, weights(:, var_fsnt + j - 1), work(start, 1), first, last, &
-                             applied%fluxes(:, j:j))
-          end do
+          call add_outputs(network%layout, weights, work(start, 1), fields(var_q)%values, first, last, applied)
         end associate
       end do
       applied%out_of_range(first:last) = applied%out_of_range(first:last)/real(size(networks), sp)
@@ -203,37 +197,36 @@ contains
     weights = 1.0_sp/max(weights, 1.0_sp)
   end subroutine member_weights
 
-  pure subroutine make_absolute(layout, humidity, first, last, outputs)
+  subroutine add_outputs(layout, weights, outputs, humidity, first, last, applied)
     type(layout_type), intent(in) :: layout
-    real(sp), contiguous, intent(in) :: humidity(:, :)
     integer, intent(in) :: first, last
-    real(sp), intent(inout) :: outputs(block_size, *)
+    real(sp), intent(in) :: weights(:, var_dt:)
+    real(sp), intent(inout) :: outputs(first:first + block_size - 1, *)
+    real(sp), contiguous, intent(in) :: humidity(:, :)
+    type(tendencies_type), intent(in) :: applied
+    real(sp), pointer, contiguous :: total(:)
     integer :: i, j, k
 
     j = 0
     do i = 1, size(layout%outputs)
-      do k = layout%outputs(i)%first, layout%outputs(i)%last
-        j = j + 1
-        if (layout%outputs(i)%transform /= transform_relative) cycle
-        outputs(:last - first + 1, j) = outputs(:last - first + 1, j)*(humidity(first:last, k) + trace_humidity)
-      end do
-    end do
-  end subroutine make_absolute
-
-  pure subroutine add_outputs(layout, variable, weights, outputs, first, last, total)
-    type(layout_type), intent(in) :: layout
-    integer, intent(in) :: variable, first, last
-    real(sp), intent(in) :: weights(:), outputs(block_size, *)
-    real(sp), contiguous, intent(inout) :: total(:, :)
-    integer :: i, j, k
-
-    j = 0
-    do i = 1, size(layout%outputs)
-      do k = layout%outputs(i)%first, layout%outputs(i)%last
-        j = j + 1
-        if (layout%outputs(i)%variable /= variable) cycle
-        total(first:last, k) = total(first:last, k) + weights(k)*outputs(:last - first + 1, j)
-      end do
+      associate (output => layout%outputs(i))
+        do k = output%first, output%last
+          j = j + 1
+          if (output%variable == var_dt) then
+            total => applied%heating(first:last, k)
+          else if (output%variable == var_dq) then
+            total => applied%moistening(first:last, k)
+          else if (output%variable <= var_flns .and. associated(applied%fluxes)) then
+            total => applied%fluxes(first:last, output%variable - var_fsnt + 1)
+          else
+            cycle
+          end if
+          if (output%transform == transform_relative) then
+            outputs(:last, j) = outputs(:last, j)*(humidity(first:last, k) + trace_humidity)
+          end if
+          total = total + weights(k, output%variable)*outputs(:last, j)
+        end do
+      end associate
     end do
   end subroutine add_outputs
 

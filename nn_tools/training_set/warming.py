@@ -73,7 +73,7 @@ class _Stretch:
     """Takes each of some heights, given as ln(p/PS), from the height that has risen to it by `rise` in ln(p)."""
 
     def __init__(self, heights: np.ndarray, rise: np.ndarray) -> None:
-        heights = np.log(heights, dtype=np.float32)
+        heights = np.log(np.maximum(heights, 1e-8), dtype=np.float32)
         knots = _KNOTS[:, None] - _RISES[:, None] * rise
         grown, faded = (np.clip((knots[i] - heights[:, None]) / (knots[i] - knots[i + 1]), 0, 1) for i in (1, 3))
         self.unfaded, self.heights, self.sources = 1 - faded, heights, heights[:, None] + rise * (grown - faded)
@@ -98,7 +98,7 @@ def warmed(layout: Layout, given: Mapping[str, ArrayLike], kelvin: np.ndarray) -
     air = temperature[-1] + kelvin / 2
     latent = LV * humidity[-1] * np.expm1(LV / RV * kelvin / air**2)
     rise = (CP * kelvin + latent) / (RD * air)
-    middles, faces = _Stretch(grid.hyam + grid.hybm, rise), _Stretch(np.add(grid.hyai, grid.hybi), rise)
+    middles = _Stretch(grid.hyam + grid.hybm, rise)
 
     saturation = _saturation(grid, temperature, surface_pressure)
     old_temperature, old_saturation = middles(temperature), np.exp(middles(np.log(saturation)))
@@ -119,12 +119,18 @@ def warmed(layout: Layout, given: Mapping[str, ArrayLike], kelvin: np.ndarray) -
         for kelvins, held in ((old_temperature, old_saturation), (new_temperature, new_saturation))
     )
     result |= {name: columns[name] * np.sqrt(new_water / old_water) for name in columns.keys() & {"FSNT", "FSNS"}}
+    return result | _tendencies(grid, columns, rise, gain, result["LHFLX"] - columns["LHFLX"])
 
-    # Each flux of water, and of its heat, grows with saturation.
+
+def _tendencies(
+    grid: VerticalGrid, columns: Columns, rise: np.ndarray, gain: np.ndarray, more_evaporation: np.ndarray
+) -> Columns:
+    """Each flux of water, and of its heat, rises with the air and grows by its level's `gain`."""
+    faces, heights, result = _Stretch(np.add(grid.hyai, grid.hybi), rise), np.log(grid.hyam + grid.hybm), {}
     gain = np.vstack([gain[:1], (gain[1:] + gain[:-1]) / 2, gain[-1:]])
     fixed, following = np.diff([grid.hyai, grid.hybi]).astype(np.float32)[:, :, None]
-    mass = (float(grid.p0) * fixed + following * surface_pressure) / GRAVITY
-    boundary_layer, troposphere = middles.heights > np.log(_BOUNDARY_LAYER), middles.heights > _KNOTS[3]
+    mass = (float(grid.p0) * fixed + following * columns["PS"]) / GRAVITY
+    boundary_layer, troposphere = heights > np.log(_BOUNDARY_LAYER), heights > _KNOTS[3]
     for heating, moistening in ("DT", "DQ"), ("DT_PREV", "DQ_PREV"):
         for name in columns.keys() & {heating, moistening}:
             flux = np.pad(np.cumsum(columns[name] * mass, axis=0), ((1, 0), (0, 0)))
@@ -133,7 +139,7 @@ def warmed(layout: Layout, given: Mapping[str, ArrayLike], kelvin: np.ndarray) -
             # Turbulence heats as before, and of the column's supply of energy only evaporation grows.
             result[heating][boundary_layer] = columns[heating][boundary_layer]
             change = CP * (result[heating] - columns[heating]) + LV * (result[moistening] - columns[moistening])
-            surplus = (mass * change).sum(axis=0) - (result["LHFLX"] - columns["LHFLX"])
+            surplus = (mass * change).sum(axis=0) - more_evaporation
             result[heating][troposphere] -= surplus / (CP * mass[troposphere].sum(axis=0))
     return result
 
