@@ -26,6 +26,7 @@ from aquaplanet.storage.tapes import FIELDS
 from cam_mods.bundle import Bundle, Network, write_bundle
 from cam_mods.layers import Dense
 from cam_mods.layout import compute_features, standard_layout
+from case_scripts.cases.creation import network_folder
 from case_scripts.namelist import write_namelist
 from hybridcam.constants import GRAVITY, LATENT_VAPORISATION
 from hybridcam.errors import Refusal
@@ -235,7 +236,7 @@ def test_two_ranks_give_the_same_bits_and_share_restarts_with_one(cases, referen
 
 
 def test_every_field_can_be_written_on_a_grid_that_does_not_fill_the_blocks(cases):
-    for physics, keys in (("sp", REFERENCE), ("nn", HYBRID)):
+    for physics, keys in (("sp", REFERENCE), ("nn", f"physics='nn', nn_bundles='{network_folder('robust')}'")):
         names = ",".join(f"'{name}'" for name in FIELDS[physics])
         keys += f", nlat=10, nlon=20, nelapse=1, nhtfrq=1,1,1, fincl3={names}"
         records = first_file(run_here(make_case(cases / f"all-{physics}", keys)), "*.h2.*.nc")

@@ -95,7 +95,7 @@ def test_a_change_redoes_only_what_it_affects(tmp_path):
         ({"name": "../up", "listed": ["../up"]}, "should match pattern"),
         ({"inputs": "T U"}, "custom.mine: .*unknown variable 'U'"),
         ({"inputs": "T RH"}, "precipitation_penalty needs"),
-        ({"outputs": "DQ FSNT"}, "are DT and DQ"),
+        ({"outputs": "DQ PRECT"}, "are DT, DQ and radiative fluxes"),
         ({"climates": []}, "custom.mine.climates"),
         ({"training": {"space": {"depth": [1, 2]}}}, "custom.mine.training: space.depth: unknown setting"),
     ],

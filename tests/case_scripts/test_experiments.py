@@ -135,7 +135,7 @@ def test_an_experiment_starts_from_existing_references(smoke, tmp_path):
         ({"coupled.namelist": "sst_pattern = 'qobs'"}, "would not have the climate of their reference"),
         ({"climates": ["control", "plus0k"]}, "have the same forcing"),
         ({"climates": ["control", "hot"]}, "has no .forcing.hot"),
-        ({"climates": ["control", "hot"], "forcing.hot.co2vmr": 7e-4}, "no network can feel"),
+        ({"climates": ["control", "hot"], "forcing.hot.co2vmr": 7e-4}, "which sh cannot feel"),
         ({"climates": ["control", "hot"], "forcing.hot.sst_pattern": "hot"}, "sst_pattern"),
         ({"forcing.plus4k.aqua_uniform_sst_degC": 6}, "another offset"),
         ({"forcing.plus4k.crm_nx": 8}, "no forcing key"),
@@ -156,7 +156,7 @@ def test_choices_may_be_typed_in_any_letter_case(tmp_path):
     initialise(tmp_path / "new", "smoke", typed | {"title": "My Title"}, {}, {})
     design = Experiment(tmp_path / "new").design
     assert (design.host, design.configurations, design.title) == ("builtin", ["rh", "robust"], "My Title")
-    assert design.training_of("robust").space.optimizer == ("radam",)
+    assert design.training_of("rh").space.optimizer == ("radam",)
 
 
 def test_forcing_for_the_references_reaches_the_coupled_runs(tmp_path):

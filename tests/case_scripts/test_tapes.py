@@ -15,6 +15,8 @@ HYBRID_MEANS += ["NNBOUND:X"]
 
 @pytest.fixture
 def case_with(tmp_path):
+    (tmp_path / "x").mkdir()
+
     def case_with(lines="", physics="nn", grid="64x128", days=365):
         (tmp_path / "user_nl_cam").write_text(lines)
         values = {"physics": physics, "grid": grid, "steps": round(48 * days), "networks": ["x"] * (physics == "nn")}
@@ -64,10 +66,10 @@ def test_a_tape_that_the_user_names_is_the_users(case_with):
 @pytest.mark.parametrize(
     ("grid", "days", "lines", "gigabytes"),
     [
-        ("64x128", 365, "", 13.3),
-        ("64x128", 30, "", 8.7),
-        ("16x32", 365, "", 6.6),
-        ("64x128", 365, "hist_lon_stride = 1, 1", 106.2),
+        ("64x128", 365, "", 13.6),
+        ("64x128", 30, "", 9.0),
+        ("16x32", 365, "", 6.8),
+        ("64x128", 365, "hist_lon_stride = 1, 1", 109.1),
     ],
 )
 def test_a_long_training_tape_keeps_16_longitudes(case_with, grid, days, lines, gigabytes):

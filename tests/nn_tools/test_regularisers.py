@@ -95,7 +95,7 @@ def test_a_penalised_trial_is_not_taken_for_a_plain_one(dataset, trials):
 @pytest.mark.parametrize("lists", [{"inputs": "T Q PS"}, {"outputs": "DT"}])
 def test_a_set_without_a_water_budget_is_refused(history, tmp_path, lists):
     data = preprocess([history], tmp_path / "set", longitudes=1, **lists)
-    with pytest.raises(Refusal, match="needs the inputs PS and LHFLX, and the output DQ"):
+    with pytest.raises(Refusal, match="needs the inputs PS and LHFLX, and the plain output DQ"):
         train_trial(data.folder, tmp_path / "t", 0, small(precipitation_penalty=1))
     assert [path.name for path in tmp_path.iterdir()] == ["set"]
 

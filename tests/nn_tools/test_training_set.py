@@ -66,8 +66,11 @@ def test_an_input_that_hardly_varied_cannot_swamp_a_network_or_the_baseline(tmp_
 
 
 def test_every_input_has_a_floor_and_saturation_is_within_five_divisors():
-    every = [*vocabulary("input"), "Q:rh Q:rh_upstream T:buoyancy LHFLX:scaled RH:1-2"]
-    layout = parse_layout(every, "DT", CAM_LEVELS)
+    every = [
+        *vocabulary("input"),
+        "DT_PREV:remainder DQ_PREV:relative Q:rh Q:rh_upstream T:buoyancy LHFLX:scaled RH:1-2",
+    ]
+    layout = parse_layout(every, "DT", CAM_LEVELS, parts="clear_sky")
     assert {entry.transform for entry in layout.inputs} == set(vocabulary("transform"))
     floors = divisor_floors(layout, np.append(np.zeros(layout.n_inputs - 1), 0.99))
     ceiling = compute_features(layout, columns(1) | {"T": np.full((30, 1), 180), "Q": np.ones((30, 1))})[0, -2]
@@ -141,8 +144,8 @@ def test_a_set_is_neither_overwritten_nor_used_when_damaged(history, tmp_path):
     (folder / "train_inputs.npy").write_bytes((folder / "train_inputs.npy").read_bytes()[:-4])
     with pytest.raises(Refusal, match=r"train_inputs\.npy is truncated"):
         fit_linear(folder, tmp_path / "linear")
-    (folder / "dataset.json").write_text('{"format": 2}')
-    with pytest.raises(Refusal, match="format 2"):
+    (folder / "dataset.json").write_text('{"format": 3}')
+    with pytest.raises(Refusal, match="format 3"):
         TrainingSet(folder)
 
 
