@@ -16,13 +16,13 @@ from cam_mods.radiation.coefficients import (
 )
 from cam_mods.radiation.gases import Gases
 from cam_mods.radiation.scheme import Radiation, optical_setup
-from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY, STEFAN_BOLTZMANN
+from hybridcam.constants import GRAVITY, HEAT_CAPACITY_DRY
 from hybridcam.errors import Refusal
 from tools.radiation_fit.columns import random_columns
 from tools.radiation_fit.scores import scheme_results
 
 pytestmark = pytest.mark.usefixtures("both_builds")
-DIFFUSIVITY, DIFFUSE_ALBEDO = 1.66, 0.06
+DIFFUSIVITY, DIFFUSE_ALBEDO, STEFAN_BOLTZMANN = 1.66, 0.06, 5.67e-8
 COLUMNS = random_columns(8, seed=7)
 EVEN = [0] * (len(PRESSURE_KNOTS) - 1)  # no change with pressure
 TRANSPARENT = {"dry": [-80, *EVEN], "vapour": [-80, *EVEN], "ozone": [-80, 0]}
