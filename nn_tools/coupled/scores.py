@@ -64,7 +64,7 @@ def _scored(
     theirs = scored_run(reference)
     run_tape, reference_tape = ours.state_tape(), _required_tape(theirs, f"the reference {reference}")
     if run_tape is None:
-        return CoupledScore(notes=["No history file (*.nc) of the run holds a record."])
+        return CoupledScore(notes=["No history file (*.nc) of the run holds a record of its state."])
     notes = _forcing_notes(ours, theirs, any_forcing)
     columns = shared_columns(run_tape, reference_tape)
     truth = read_climate(reference_tape, columns)

@@ -71,7 +71,8 @@ class Run:
             for name in (name for names in STATE_NAMES for name in names if name in file):
                 if (statistic := file.field(name).statistic) not in _USABLE:
                     raise Refusal(f"{file.path}: {name} is a {statistic} over time, and not a mean or an instant")
-        if self.files and not any(set(names) <= set(self.fields) for names in STATE_NAMES):
+        has_only_rain = self.fields == ["PRECT"]  # its tapes begin before the first monthly mean
+        if self.files and not has_only_rain and not any(set(names) <= set(self.fields) for names in STATE_NAMES):
             wanted = "; or ".join(", ".join(names) for names in STATE_NAMES)
             raise Refusal(f"no history tape in {self.name} has the fields that scores need: {wanted}")
         if any(self.tapes(name) for name, _, _ in STATE_NAMES):

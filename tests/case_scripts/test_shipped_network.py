@@ -18,6 +18,7 @@ from hybridcam.errors import Refusal
 from hybridcam.levels import CAM_LEVELS
 from nn_tools import open_run
 from nn_tools.comparison import summarize_run
+from nn_tools.coupled import score_run
 from tests.case_scripts.support import hybridcam
 
 FOUR_TIMES = {"co2vmr": 1420e-6}
@@ -103,3 +104,10 @@ def test_a_stored_experiment_keeps_the_definition_that_it_ran_with(tmp_path):
     old, training = design.custom["robust"], design.training_of("robust")
     assert (old.parts, old.warming, old.outputs, "RH:14-30" in old.inputs) == ("", (), "DT DQ", True)
     assert (training.input_noise, training.memory_noise, training.keep, training.epochs) == (0.25, 0, "best", 10)
+
+
+def test_a_run_with_rain_but_no_monthly_mean_yet_is_scored_as_one_without_a_record(run, make_case, tmp_path):
+    case = Case.open(make_case(tmp_path / "early", steps=48 * 60, network="robust"))
+    runner.run(case, stop_after=12)
+    score = score_run(case.folder, run("whole", 1))
+    assert (score.temperature, score.windows) == (None, 0)
